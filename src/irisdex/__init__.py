@@ -1,0 +1,58 @@
+"""1:N iris identification against millions of templates in milliseconds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from irisdex.errors import (
+    DamagedGalleryError,
+    GalleryError,
+    InputError,
+    IrisdexError,
+    MissingExtraError,
+    NoIrisError,
+    UnusableTemplateError,
+)
+
+if TYPE_CHECKING:
+    from irisdex.encoder import encode
+    from irisdex.formats import load, save
+    from irisdex.gallery import Gallery
+    from irisdex.matching import compare
+    from irisdex.templates import Templates
+
+__all__ = [
+    "DamagedGalleryError",
+    "Gallery",
+    "GalleryError",
+    "InputError",
+    "IrisdexError",
+    "MissingExtraError",
+    "NoIrisError",
+    "Templates",
+    "UnusableTemplateError",
+    "compare",
+    "encode",
+    "load",
+    "save",
+]
+
+# Imported on first use, so that a program which has its own codes never loads OpenCV.
+_HOMES = {
+    "Gallery": "gallery",
+    "Templates": "templates",
+    "compare": "matching",
+    "encode": "encoder",
+    "load": "formats",
+    "save": "formats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'irisdex' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"irisdex.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,36 @@
+"""The errors that a user can cause. All derive from `IrisdexError`."""
+
+
+class IrisdexError(Exception):
+    """Base of every error that irisdex raises on purpose."""
+
+
+class InputError(IrisdexError, ValueError):
+    """An argument or file is not what the call expects."""
+
+
+class NoIrisError(IrisdexError):
+    """An image holds no usable iris. The message gives the reason."""
+
+
+class UnusableTemplateError(IrisdexError):
+    """A code carries too little information to enrol or to search with."""
+
+
+class GalleryError(IrisdexError):
+    """A gallery cannot be opened, read or changed."""
+
+
+class DamagedGalleryError(GalleryError):
+    """A gallery's files do not hold what was written to them."""
+
+
+class MissingExtraError(IrisdexError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
+
+    @classmethod
+    def needing(cls, extra: str, purpose: str) -> "MissingExtraError":
+        return cls(
+            f"{purpose} needs the '{extra}' extra: install irisdex again with it, "
+            f'for example pip install ".[{extra}]" in its source folder'
+        )
