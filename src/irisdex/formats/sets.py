@@ -1,0 +1,293 @@
+"""Template sets: `.npz` files of packed codes with their labels, of any size."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex._checks import whole
+from irisdex.errors import InputError
+from irisdex.formats.files import FilePath, as_path, file_size, parsing, reading, writing
+from irisdex.formats.npy import ArrayReader, write_rows
+from irisdex.templates import MAX_BITS, Templates, require_templates
+
+MAGIC = b"PK"
+MAX_TEXT = 4096
+
+_BATCH_BYTES = 32 << 20
+_MAX_BATCH = 65_536
+_MAX_ARRAYS = 1000
+_MAX_DEFLATE_RATIO = 1032
+_QUALITY = "quality_"
+_TEXTS = ("names", "ids", "eyes")
+
+
+class Batch(NamedTuple):
+    """Consecutive templates of a set, and their people's ids if the set states them."""
+
+    ids: Sequence[str] | None
+    templates: Templates
+
+
+def count_templates(path: FilePath) -> int:
+    """How many templates a set holds. Only its headers are read."""
+    with _opened(path) as archive:
+        return archive.count
+
+
+def read_set(path: FilePath) -> Batch:
+    """A whole set."""
+    with _opened(path) as archive:
+        return archive.take(archive.count)
+
+
+def read_batches(path: FilePath, size: int | None = None) -> Iterator[Batch]:
+    """A set in batches of `size` templates (by default, about 32 MB), in bounded memory.
+
+    The checksums are verified before the first batch, so damaged bits are never handed out.
+    """
+    with _opened(path) as archive:
+        step = archive.batch_size if size is None else whole("size", size, 1)
+        if archive.count > step:
+            archive.verify()
+        for start in range(0, archive.count, step):
+            with parsing("template set"):
+                batch = archive.take(min(step, archive.count - start))
+            yield batch
+
+
+def save(path: FilePath, templates: Templates, *, ids: Sequence[str] | None = None) -> None:
+    """Write a template set, whole or not at all, that only its owner can read.
+
+    Parameters
+    ----------
+    path : the file to write or replace
+    templates : Templates
+        Those without `names` are named by their position.
+    ids : one str a template, optional
+        Whose each is. Without them, commands take the first part of each name.
+    """
+    labels = _Labels()
+    labels.add(ids, require_templates("templates", templates))
+    masks = templates.packed_masks
+    with writing(path) as stream:
+        labels.write(stream, [templates.packed_codes], None if masks is None else [masks])
+
+
+def save_batches(path: FilePath, batches: Iterable[tuple[Sequence[str] | None, Templates]]) -> int:
+    """Like `save`, from (ids, templates) pairs of which only one need fit in memory.
+
+    Returns the number of templates written.
+    """
+    labels = _Labels()
+    with writing(path) as stream, ExitStack() as stack:
+        folder = as_path(path).parent
+        codes, masks = (stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(2))
+        for ids, templates in batches:
+            labels.add(ids, require_templates("each batch", templates))
+            codes.write(templates.packed_codes.reshape(-1).data)
+            given = templates.packed_masks
+            for block in _ones(templates.shape, len(templates)) if given is None else [given]:
+                masks.write(block.tobytes())
+        labels.write(stream, _spooled(codes), _spooled(masks))
+    return labels.count
+
+
+@contextmanager
+def _opened(path: FilePath) -> Iterator[_Archive]:
+    with reading(path) as stream, ExitStack() as stack, parsing("template set"):
+        yield _Archive(stream, stack)
+
+
+class _Archive:
+    """The arrays of a set, checked against one another and read in step."""
+
+    def __init__(self, stream: BinaryIO, stack: ExitStack) -> None:
+        self._zip = stack.enter_context(zipfile.ZipFile(stream))
+        self._stack, self._size = stack, file_size(stream)
+        self._members = {info.filename.removesuffix(".npy"): info for info in self._zip.infolist()}
+        if "codes" not in self._members or len(self._members) > _MAX_ARRAYS:
+            raise InputError(
+                "not a template set: expected the arrays names, shape, codes and masks, "
+                f"got {', '.join(list(self._members)[:6]) or 'none':.200}"
+            )
+        shape, masked = self._setting("shape"), self._setting("masked")
+        self._kind = {name: self._setting(name) for name in ("encoder", "max_shift")}
+        self._kind["encoder"] = self._kind["encoder"] or None
+        wanted = {"codes", *_TEXTS} if masked is False else {"codes", "masks", *_TEXTS}
+        self._columns = {
+            name: self._array(name)
+            for name in self._members
+            if name in wanted or name.startswith(_QUALITY)
+        }
+        codes = self._columns["codes"]
+        self._packed_shape = shape if len(codes.shape) < 3 else None
+        self._single = len(codes.shape) == (2 if shape is None else 1)
+        if not codes.shape or not all(codes.shape[1:]) or (shape is None and len(codes.shape) < 2):
+            raise InputError(f"codes must have a row for each template, got shape {codes.shape}")
+        self.count = 1 if self._single else codes.shape[0]
+        for name, column in self._columns.items():
+            self._check(name, column, codes)
+        row_bytes = sum(self._members[name].file_size for name in self._columns) // (
+            self.count or 1
+        )
+        self.batch_size = min(max(_BATCH_BYTES // (row_bytes or 1), 1), _MAX_BATCH)
+
+    def take(self, count: int) -> Batch:
+        """The next `count` templates."""
+        arrays = {
+            name: column.all() if self._single else column.rows(count)
+            for name, column in self._columns.items()
+        }
+        codes, masks = arrays.pop("codes"), arrays.pop("masks", None)
+        texts = {name: _strings(arrays.pop(name)) for name in _TEXTS if name in arrays}
+        ids = texts.pop("ids", None)
+        quality = {name.removeprefix(_QUALITY): values for name, values in arrays.items()}
+        labels: dict[str, Any] = {**self._kind, **texts, "quality": quality}
+        if self._packed_shape is None:
+            return Batch(ids, Templates(codes, masks, **labels))
+        return Batch(ids, Templates.from_packed(codes, masks, self._packed_shape, **labels))
+
+    def verify(self) -> None:
+        for name in self._columns:
+            with self._zip.open(self._members[name]) as member:
+                while member.read(1 << 20):
+                    pass
+
+    def _check(self, name: str, column: ArrayReader, codes: ArrayReader) -> None:
+        if name in ("codes", "masks"):
+            if column.shape != codes.shape:
+                raise InputError(
+                    f"masks must have the shape of the codes, {codes.shape}, got {column.shape}"
+                )
+            if math.prod(column.shape) > self.count * MAX_BITS or column.dtype.kind in "SU":
+                raise InputError(
+                    f"{name} must be numbers, at most {MAX_BITS} a template, "
+                    f"got {column.dtype} of shape {column.shape}"
+                )
+        elif column.shape != (self.count,) and not (self._single and column.shape == ()):
+            raise InputError(
+                f"expected {self.count} {name}, one for each template, got shape {column.shape}"
+            )
+        elif column.dtype.kind not in ("SUiu" if name in _TEXTS else "biuf"):
+            raise InputError(f"{name} cannot have dtype {column.dtype}")
+        elif column.dtype.itemsize > 4 * MAX_TEXT:
+            raise InputError(f"{name} may have at most {MAX_TEXT} characters each")
+
+    def _array(self, name: str) -> ArrayReader:
+        info = self._members[name]
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(f"{name} must be stored or deflated, as NumPy writes it")
+        ratio = _MAX_DEFLATE_RATIO if info.compress_type == zipfile.ZIP_DEFLATED else 1
+        if info.compress_size > self._size or info.file_size > info.compress_size * ratio:
+            raise InputError(f"{name} claims {info.file_size:,} bytes, more than the file holds")
+        return ArrayReader(self._stack.enter_context(self._zip.open(info)), info.file_size, name)
+
+    def _setting(self, name: str) -> Any:
+        """An array that describes the whole set, as a Python value."""
+        if name not in self._members:
+            return None
+        reader = self._array(name)
+        if math.prod(reader.shape) > 2 or reader.dtype.itemsize > 4 * MAX_TEXT:
+            raise InputError(f"{name} must describe the whole set, got shape {reader.shape}")
+        array = reader.all().reshape(-1)
+        values = _strings(array) if array.dtype.kind in "SU" else array.tolist()
+        return values[0] if len(values) == 1 else values
+
+
+def _strings(array: NDArray[Any]) -> list[str]:
+    flat = array.reshape(-1)
+    if flat.dtype.kind == "S":
+        return [text.decode() for text in flat.tolist()]
+    return flat.astype(str, copy=False).tolist()  # type: ignore[no-any-return]
+
+
+class _Labels:
+    """Everything but the bits of a set that is being written."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._kind: Templates | None = None
+        self._masked = False
+        self._batches = 0
+        self._columns: dict[str, list[NDArray[Any]]] = {}
+
+    def add(self, ids: Sequence[str] | None, templates: Templates) -> None:
+        count = len(templates)
+        # Joining empty copies checks shape and encoder, and keeps the widest max_shift.
+        empty = templates[:0]
+        self._kind = Templates.concatenate([empty if self._kind is None else self._kind, empty])
+        self._masked |= templates.packed_masks is not None
+        names = templates.names or [str(at) for at in range(self.count, self.count + count)]
+        columns = {_QUALITY + name: values for name, values in templates.quality.items()}
+        columns["names"] = _text_array("names", names, count)
+        columns["eyes"] = np.array([eye or "" for eye in templates.eyes], "U1")
+        if ids is not None:
+            columns["ids"] = _text_array("ids", ids, count)
+        if self._batches and ("ids" in columns) != ("ids" in self._columns):
+            raise InputError("expected ids for all batches or for none")
+        for name, values in columns.items():
+            self._columns.setdefault(name, []).append(values)
+        self.count += count
+        self._batches += 1
+
+    def write(
+        self,
+        stream: BinaryIO,
+        codes: Iterable[NDArray[np.uint8]],
+        masks: Iterable[NDArray[np.uint8]] | None,
+    ) -> None:
+        kind = self._kind
+        if kind is None:
+            raise InputError("expected at least one batch of templates, got none")
+        settings = {"shape": kind.shape, "max_shift": kind.max_shift, "masked": self._masked}
+        packed = (self.count, kind.packed_codes.shape[1])
+        with zipfile.ZipFile(stream, "w") as archive:
+
+            def put(name: str, shape: tuple[int, ...], dtype: Any, blocks: Iterable[Any]) -> None:
+                # A bare ZipInfo has no time of day, so equal sets are equal files.
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    write_rows(member, shape, np.dtype(dtype), blocks)
+
+            for name, value in (settings | {"encoder": kind.encoder}).items():
+                if value is not None:
+                    put(name, np.shape(value), np.array(value).dtype, [value])
+            for name, parts in self._columns.items():
+                if len(parts) == self._batches:
+                    widest = max((part.dtype for part in parts), key=lambda dtype: dtype.itemsize)
+                    put(name, (self.count,), widest, parts)
+            put("codes", packed, np.uint8, codes)
+            put("masks", packed, np.uint8, masks or _ones(kind.shape, self.count))
+
+
+def _text_array(name: str, texts: Sequence[str], count: int) -> NDArray[np.str_]:
+    if isinstance(texts, str) or len(texts) != count:
+        raise InputError(f"expected a list of {count} {name}, one for each template")
+    for text in texts:
+        # NumPy would drop a trailing NUL, and so change the text.
+        if not isinstance(text, str) or len(text) > MAX_TEXT or text.endswith("\0"):
+            raise InputError(
+                f"{name} must be strings of at most {MAX_TEXT} characters that do not end in NUL, "
+                f"got {text!r:.80}"
+            )
+    return np.array(texts, str)
+
+
+def _ones(shape: tuple[int, int], count: int) -> Iterator[NDArray[np.uint8]]:
+    row = np.packbits(np.ones(shape, bool))
+    step = _BATCH_BYTES // len(row)
+    for start in range(0, count, step):
+        yield np.broadcast_to(row, (min(step, count - start), len(row)))
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[NDArray[np.uint8]]:
+    spool.seek(0)
+    while block := spool.read(1 << 20):
+        yield np.frombuffer(block, np.uint8)
