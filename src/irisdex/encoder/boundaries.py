@@ -1,0 +1,156 @@
+"""Stage 2: the pupil's edge and the iris's outer edge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from irisdex.encoder.geometry import (
+    Array,
+    Boundary,
+    Pyramid,
+    blur,
+    directions,
+    harmonics,
+    quantile,
+    rays,
+)
+
+_RAYS = 64
+
+
+@dataclass(frozen=True)
+class PupilFit:
+    """Traces the first rise out of the pupil's darkness, ignoring what lids and glints hide."""
+
+    #: Resistance of each harmonic of the radius, from the second up.
+    stiffness: tuple[float, ...] = (0.5, 2.0, 4.0)
+    #: Grey levels beyond this share of the way from pupil to iris count as iris.
+    ceiling: float = 0.8
+
+    def __call__(self, pyramid: Pyramid, rough: Boundary) -> Boundary:
+        radii = np.linspace(0.4, 1.7, 44) * rough.radius
+        edges = self._edges(pyramid, rough, radii)
+        scores, curves = _circle_scores(edges, np.ones(_RAYS, np.float32), 8, 2)
+        offset, at = np.unravel_index(scores[:, 8:-8].argmax(), scores[:, 8:-8].shape)
+        circle = _trace(edges, curves[offset] + at + 8, rough, radii, (8.0,), (2.5, 1.5))
+
+        radii = np.linspace(0.7, 1.3, 41) * circle.radius
+        edges = self._edges(pyramid, circle, radii)
+        start = np.interp(circle.radii(_RAYS), radii, np.arange(len(radii)))
+        return _trace(edges, start, circle, radii, self.stiffness, (4.0, 3.0, 2.0))
+
+    def _edges(self, pyramid: Pyramid, around: Boundary, radii: Array) -> Array:
+        xs, ys = rays(around.x, around.y, radii, _RAYS)
+        grey = pyramid.sample(xs, ys, around.radius / 30)
+        dark = quantile(grey[:, radii < 0.85 * around.radius], 0.4)
+        light = quantile(grey[:, radii > 1.15 * around.radius], 0.4)
+        # A glint is brighter than what lies beyond it; the iris is not.
+        reach = np.ones((1, int(0.3 * around.radius / (radii[1] - radii[0])) | 1), np.uint8)
+        grey = cv2.morphologyEx(grey, cv2.MORPH_OPEN, reach)
+        share = np.clip((grey - dark) / max(self.ceiling * (light - dark), 1.0), 0, 1)
+        edges = _slope(share, 1.5) * pyramid.contains(xs, ys)
+        return np.maximum(edges, 0) * (1.5 * 2.5)
+
+
+@dataclass(frozen=True)
+class IrisFit:
+    """Finds the soft rise from iris to sclera, trusting the sides, which lids seldom cover."""
+
+    #: Smallest and largest iris radius, in pupil radii.
+    ratios: tuple[float, float] = (1.22, 6.0)
+    #: Resistance to an elliptical shape.
+    stiffness: float = 4.0
+
+    def __call__(self, pyramid: Pyramid, pupil: Boundary) -> Boundary:
+        step = 0.02
+        radii = pupil.radius * np.exp(np.arange(0.08, np.log(self.ratios[1]) + 0.15, step))
+        xs, ys = rays(pupil.x, pupil.y, radii, 2 * _RAYS)
+        grey = pyramid.sample(xs, ys, pupil.radius / 20)
+        grey = cv2.medianBlur(grey, 5)
+        grey = (grey[::2] + 0.5 * (grey[1::2] + np.roll(grey[1::2], 1, axis=0))) / 2
+        inside = pyramid.contains(xs[::2], ys[::2])
+        slope = _slope(grey, 1.6) * inside
+        unit = 2.0 * float(np.abs(slope[:, :60]).mean()) + 1e-3
+        edges = slope / (np.abs(slope) + unit)
+        edges[:, :4] = 0
+
+        cos, sin = directions(_RAYS)
+        trust = np.clip(np.where(sin < 0, 1.25 + 1.5 * sin, 1.4 - 1.1 * sin), 0.05, 1)
+        sides = [(trust * (side * cos > 0.01)).astype(np.float32) for side in (-1, 1)]
+        (left, curves), (right, _) = (_circle_scores(edges, side, 8, 2) for side in sides)
+        scores = np.sqrt(np.maximum(left, 0) + 0.05) * np.sqrt(np.maximum(right, 0) + 0.05) - 0.05
+        scores *= 1 - 0.25 * (np.square(curves).mean(axis=1, keepdims=True) / 32)
+        scores[:, radii < self.ratios[0] * pupil.radius] = -1
+        offset, at = np.unravel_index(scores.argmax(), scores.shape)
+        edges = np.maximum(edges, 0) * trust[:, None]
+        traced = _trace(
+            edges, curves[offset] + at, pupil, radii, (self.stiffness,), (2.5, 2.0, 1.5), 0.5
+        )
+        return replace(traced, support=max(float(scores[offset, at]), 0.0))
+
+
+def _slope(grey: Array, sigma: float) -> Array:
+    return cv2.Sobel(blur(grey, sigma, 0), -1, 1, 0, ksize=1, scale=0.5)
+
+
+@cache
+def _offset_curves(reach: int, step: int) -> Array:
+    """How far along each ray a circle moves, for each offset of its centre."""
+    cos, sin = directions(_RAYS)
+    span = range(-reach, reach + 1, step)
+    offsets = [(a, b) for a in span for b in span if a * a + b * b <= reach * reach + step]
+    return np.array([np.rint(a * cos + b * sin) for a, b in offsets], np.intp)
+
+
+def _circle_scores(edges: Array, trust: Array, reach: int, step: int) -> tuple[Array, Array]:
+    """Mean edge strength, (offsets, radii), of every circle near the rays' centre."""
+    curves = _offset_curves(reach, step)
+    used = np.flatnonzero(trust)
+    weighted = edges * (trust / trust.sum())[:, None]
+    padded = cv2.copyMakeBorder(weighted, 0, 0, reach, reach, cv2.BORDER_CONSTANT)
+    windows = sliding_window_view(padded, edges.shape[1], axis=1)
+    return windows[used[:, None], curves.T[used] + reach].sum(axis=0), curves
+
+
+def _trace(
+    edges: Array,
+    start: Array,
+    centre: Boundary,
+    radii: Array,
+    stiffness: tuple[float, ...],
+    widths: tuple[float, ...],
+    anchor: float = 0.01,
+) -> Boundary:
+    """Pull a curve, given as a position on each ray, onto the edges within `widths` of it."""
+    basis = harmonics(_RAYS)[:, : 3 + 2 * len(stiffness)]
+    penalty = np.diag([1e-6, 0.01, anchor, *np.repeat(stiffness, 2)])
+    steps = np.arange(len(radii), dtype=np.float32)
+    sharp = np.square(edges)
+    curve = start
+    for width in widths:
+        near = sharp * np.exp(-0.5 * np.minimum(np.square((steps - curve[:, None]) / width), 50))
+        total = near.sum(axis=1) + 1e-9
+        found = near @ steps / total
+        strength = np.sqrt(near.max(axis=1))
+        weights = np.square(np.minimum(strength / (quantile(strength, 0.7) + 1e-9), 1))
+        weights /= 1 + np.square((found - curve) / (0.5 * width))
+        weighted = basis.T * weights
+        curve = basis @ np.linalg.solve(weighted @ basis + penalty, weighted @ found)
+
+    # Describe the same curve from its own centre.
+    cos, sin = directions(_RAYS)
+    distance = np.interp(curve, steps, radii)
+    xs, ys = distance * cos, distance * sin
+    x, y = 2 * float(xs.mean()), 2 * float(ys.mean())
+    turns = np.arctan2(ys - y, xs - x)
+    even = np.arange(_RAYS) * (2 * np.pi / _RAYS)
+    distance = np.interp(even, turns, np.hypot(xs - x, ys - y), period=2 * np.pi)
+    radius = float(distance.mean())
+    ripples = distance @ basis[:, 3:] * (2 / _RAYS / radius)
+    support = float(np.minimum(strength, 1).mean())
+    return Boundary(centre.x + x, centre.y + y, radius, tuple(ripples.tolist()), support)

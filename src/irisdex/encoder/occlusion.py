@@ -1,0 +1,97 @@
+"""Stage 3: the eyelids."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur, quantile
+
+_UNIT = 40  # Pixels to an iris radius in the working copy.
+_HALF = 48
+
+
+@dataclass(frozen=True)
+class LidFit:
+    """Fits each lid as the parabola that follows an edge and cuts off what is unlike the iris."""
+
+    #: Deviations from the iris's own grey beyond which a pixel counts as something else.
+    tolerance: float = 2.0
+    #: Worth of an edge along the parabola, against the area that it cuts off.
+    edge_weight: float = 8.0
+
+    def __call__(self, pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[Lid, Lid]:
+        """The upper and the lower lid. One that hides nothing lies outside the iris."""
+        span = np.arange(-_HALF, _HALF + 1, dtype=np.float32) / _UNIT
+        us, vs = np.meshgrid(span, span)
+        xs, ys = iris.x + us * iris.radius, iris.y + vs * iris.radius
+        grey = pyramid.sample(xs, ys, 1.2 * iris.radius / _UNIT)
+        from_pupil = cv2.magnitude(xs - pupil.x, ys - pupil.y) - pupil.radius
+        to_iris = (1 - cv2.magnitude(us, vs)) * iris.radius
+        depth = from_pupil / np.maximum(from_pupil + to_iris, 1e-3)
+        seen = pyramid.contains(xs, ys)
+        ring = (from_pupil > 0.06 * iris.radius) & (to_iris > 0.07 * iris.radius) & seen
+        safe = ring & (vs > -0.15) & (vs < 0.5)
+        if safe.sum() < 50:
+            return Lid(iris.x, iris.y, 0, 0), Lid(iris.x, iris.y, 0, 0)
+
+        residual = grey - _expected(grey, np.clip(depth, 0, 1), us, safe)
+        spread = 1.48 * quantile(np.abs(residual[safe]), 0.5) + 0.3
+        unlike = blur(np.minimum(np.square(residual / spread), 25), 1.5, 1.0)
+        evidence = np.clip(np.sqrt(unlike) / self.tolerance - 1, -0.5, 1) * ring
+
+        slope = cv2.Sobel(blur(cv2.medianBlur(grey, 3), 1.5, 0.8), -1, 0, 1, ksize=1) / spread
+        off_pupil = (np.abs(from_pupil) > 0.08 * iris.radius) & seen
+        off_limbus = np.where(np.abs(to_iris) > 0.07 * iris.radius, 1, 0.3).astype(np.float32)
+        edges = slope / (np.abs(slope) + 1.5) * off_pupil * off_limbus
+        upper = self._parabola(evidence, edges, iris, 1, (0.1, 0.2, 0.3, 0.42, 0.55))
+        lower = self._parabola(evidence[::-1], edges[::-1], iris, -1, (0.04, 0.12, 0.2, 0.3))
+        return upper, lower
+
+    def _parabola(
+        self, evidence: Array, edges: Array, iris: Boundary, sign: int, bends: tuple[float, ...]
+    ) -> Lid:
+        """The best lid over the top of the arrays."""
+        columns, shapes, drops = _parabolas(bends)
+        above = np.cumsum(evidence[:, columns], axis=0)
+        reach = int(np.abs(drops).max())
+        tops = _HALF + 4
+        best, lid = -np.inf, (0, 0)
+        for polarity in (1, -1):
+            worth = above + polarity * self.edge_weight * edges[:, columns]
+            padded = cv2.copyMakeBorder(worth.T.copy(), 0, 0, reach, 0, cv2.BORDER_CONSTANT)
+            windows = sliding_window_view(padded, tops, axis=1)
+            scores = windows[np.arange(len(columns))[:, None], drops.T + reach].sum(axis=0)
+            if scores.max() > best:
+                best, lid = scores.max(), divmod(int(scores.argmax()), tops)
+        slope, bend = shapes[lid[0]]
+        y = iris.y + sign * (lid[1] - _HALF) / _UNIT * iris.radius
+        return Lid(iris.x, y, sign * slope, sign * bend / iris.radius)
+
+
+@cache
+def _parabolas(bends: tuple[float, ...]) -> tuple[Array, list[tuple[float, float]], Array]:
+    columns = np.arange(_HALF - 44, _HALF + 45, 2)
+    us = (columns - _HALF) / _UNIT
+    shapes = [(slope / 100, bend) for slope in range(-36, 37, 6) for bend in bends]
+    drops = [np.rint((slope * us + bend * us * us) * _UNIT) for slope, bend in shapes]
+    return columns, shapes, np.minimum(np.array(drops, np.intp), _HALF - 4)
+
+
+def _expected(grey: Array, depth: Array, us: Array, safe: Array) -> Array:
+    """The grey of bare iris: a profile from pupil to sclera, and light falling off sideways."""
+    values, d, u = grey[safe][::2], depth[safe][::2], us[safe][::2]
+    terms = np.stack([np.ones_like(d), d, d * d, u]).astype(np.float64)
+    residual = values - quantile(values, 0.5)
+    for _ in range(2):
+        weights = 1 / (1 + np.square(residual / (2.5 * quantile(np.abs(residual), 0.5) + 0.3)))
+        weighted = terms * weights
+        fit = np.linalg.solve(weighted @ terms.T + np.diag([0, 0.1, 0.1, 1]), weighted @ values)
+        residual = values - fit @ terms
+    level, linear, square, sideways = fit.tolist()
+    expected: Array = level + (linear + square * depth) * depth + sideways * us
+    return expected

@@ -1,0 +1,71 @@
+"""Stage 4: the iris as an evenly lit rectangle, with glints and lashes masked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur_around, quantile
+
+ROWS, COLUMNS = 64, 512
+
+
+@dataclass(frozen=True)
+class Texture:
+    """The unwrapped iris: 64 rows from pupil to sclera, 512 columns clockwise from 3 o'clock."""
+
+    #: Grey levels as sampled.
+    grey: Array
+    #: Grey levels less the local mean; zero where not usable.
+    detail: Array
+    #: True on bare iris.
+    usable: Array
+
+
+def sheet(pupil: Boundary, iris: Boundary) -> tuple[Array, Array]:
+    """Where in the image each cell of a `Texture` lies (Daugman's rubber sheet)."""
+    depth = (np.arange(ROWS, dtype=np.float32)[:, None] + 0.5) / ROWS
+    (x0, y0), (x1, y1) = pupil.points(COLUMNS), iris.points(COLUMNS)
+    return x0 + depth * (x1 - x0), y0 + depth * (y1 - y0)
+
+
+@dataclass(frozen=True)
+class Unwrap:
+    """Samples the ring between the boundaries and evens out its lighting."""
+
+    #: Clearance from the upper and the lower lid, in iris radii.
+    clearance: tuple[float, float] = (0.05, 0.03)
+    #: Deviations below and above the local grey at which a cell is a lash or a glint.
+    outliers: tuple[float, float] = (4.0, 4.5)
+
+    def __call__(
+        self, pyramid: Pyramid, pupil: Boundary, iris: Boundary, lids: tuple[Lid, Lid]
+    ) -> Texture:
+        xs, ys = sheet(pupil, iris)
+        grey = pyramid.sample(xs, ys, iris.radius / 90)
+        open_eye = (
+            pyramid.contains(xs, ys)
+            & (ys > lids[0].height(xs) + self.clearance[0] * iris.radius)
+            & (ys < lids[1].height(xs) - self.clearance[1] * iris.radius)
+        )
+        if open_eye.sum() < 64:
+            return Texture(grey, np.zeros_like(grey), np.zeros_like(open_eye))
+        residual = grey - _local_mean(grey, open_eye, 8.0)
+        spread = 1.48 * quantile(np.abs(residual[open_eye][::3]), 0.5) + 0.2
+        odd = (residual < -self.outliers[0] * spread) | (residual > self.outliers[1] * spread)
+        usable = open_eye & (cv2.dilate(odd.view(np.uint8), np.ones((3, 5), np.uint8)) == 0)
+        return Texture(grey, (grey - _local_mean(grey, usable, 2.0)) * usable, usable)
+
+
+def _local_mean(grey: Array, usable: Array, reach: float) -> Array:
+    """Mean of the usable cells within about ``8 * reach`` columns and a row or two."""
+    weight = usable.astype(np.float32)
+    total, count = (
+        blur_around(cv2.resize(a, (COLUMNS // 8, ROWS), interpolation=cv2.INTER_AREA), reach, 1.0)
+        for a in (grey * weight, weight)
+    )
+    mean = (total + 1e-3 * total.sum() / (count.sum() + 1e-6)) / (count + 1e-3)
+    wrapped = cv2.copyMakeBorder(mean, 0, 0, 1, 1, cv2.BORDER_WRAP)
+    return cv2.resize(wrapped, (COLUMNS + 16, ROWS))[:, 8:-8]
