@@ -1,0 +1,258 @@
+/* irisdex: 1:N iris identification.
+ *
+ * Unless a function says otherwise:
+ * - It only borrows its pointers, for the length of the call.
+ * - Any number of threads may call it at once. A function that takes an index that is not
+ *   const needs that index to itself.
+ * - If it fails, it has changed nothing and irisdex_last_error() says why.
+ *
+ * The library never prints, aborts or keeps a thread between calls, so a process may fork
+ * whenever no other thread is changing an index.
+ */
+#ifndef IRISDEX_H
+#define IRISDEX_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define IRISDEX_VERSION "0.1.0"
+
+/* Define IRISDEX_STATIC to link the static library on Windows. */
+#if defined(IRISDEX_STATIC)
+#define IRISDEX_API
+#elif defined(_WIN32) && defined(IRISDEX_BUILDING)
+#define IRISDEX_API __declspec(dllexport)
+#elif defined(_WIN32)
+#define IRISDEX_API __declspec(dllimport)
+#else
+#define IRISDEX_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Status ---- */
+
+typedef int32_t irisdex_status;
+enum {
+    IRISDEX_OK = 0,
+    IRISDEX_INVALID = 1,   /* an argument is out of range, or NULL */
+    IRISDEX_NO_MEMORY = 2,
+    IRISDEX_UNUSABLE = 3,  /* a template is degenerate: see irisdex_find_flaws */
+    IRISDEX_CANCELLED = 4, /* the progress callback asked to stop */
+    IRISDEX_IO = 5,        /* a file could not be read or written */
+    IRISDEX_DAMAGED = 6,   /* stored data is cut off, corrupted, foreign or of a newer format */
+    IRISDEX_READ_ONLY = 7  /* a mapped index cannot be changed */
+};
+
+/* The linked library's version. Static storage. */
+IRISDEX_API const char *irisdex_version(void);
+
+/* A few words for any status. Static storage. */
+IRISDEX_API const char *irisdex_status_message(irisdex_status status);
+
+/* The cause of the calling thread's latest failure. Valid until its next one. */
+IRISDEX_API const char *irisdex_last_error(void);
+
+/* ---- Kernels ---- */
+
+/* "portable", "avx2", "avx512" or "neon": the fastest that the CPU runs, or the one that the
+ * environment variable IRISDEX_KERNEL names. NULL if it names one that cannot run, in which
+ * case every call that needs a kernel fails. Static storage. */
+IRISDEX_API const char *irisdex_kernel(void);
+
+/* Switches the whole process to a kernel, or with NULL to the fastest. Calls under way are
+ * not disturbed. Kernels differ in speed only. */
+IRISDEX_API irisdex_status irisdex_use_kernel(const char *name);
+
+/* ---- Templates ---- */
+
+#define IRISDEX_MAX_BITS (1u << 20) /* of one template */
+
+/* A batch of bit matrices. Each takes (rows * cols + 7) / 8 bytes: row after row without
+ * padding, high bit first. Rotating the eye must roll every row by one column a step. */
+typedef struct irisdex_templates {
+    uint32_t rows, cols;
+    size_t count;
+    const uint8_t *codes;
+    const uint8_t *masks; /* 1 where a bit is usable; NULL if all are */
+} irisdex_templates;
+
+/* Writes one byte a template to `flaws`: 0 if it is usable, else why it is degenerate. */
+IRISDEX_API irisdex_status irisdex_find_flaws(const irisdex_templates *templates, uint8_t *flaws);
+
+/* A phrase for a flaw. Static storage. */
+IRISDEX_API const char *irisdex_flaw_message(uint8_t flaw);
+
+/* ---- Options ---- */
+
+enum {
+    IRISDEX_AUTO = 0,   /* the cascade where it is both safe and faster, else exact */
+    IRISDEX_EXACT = 1,  /* every bit of every template at every shift */
+    IRISDEX_CASCADE = 2 /* the cascade wherever it is safe, however small the index */
+};
+
+#define IRISDEX_DEFAULT (-1)
+
+/* Called on the caller's thread some 20 times a second. Return non-zero to cancel. */
+typedef int (*irisdex_progress)(void *context, uint64_t done, uint64_t total);
+
+/* Start from IRISDEX_OPTIONS_INIT, or pass NULL for the same. Later versions add fields at the
+ * end, and `size` tells them which ones the caller knows. */
+typedef struct irisdex_options {
+    uint32_t size;
+    int32_t max_shift;  /* columns each way; by default ceil(cols / 32) */
+    uint32_t plain;     /* non-zero: score by d / n alone; searches then need a threshold */
+    uint32_t threads;   /* at most; 0 for one on each core */
+    uint32_t method;
+    uint32_t keep_ties; /* non-zero: also return ids that tie with the k-th in score and |shift| */
+    uint64_t k;         /* most ids to return for a probe; 0 for all */
+    double threshold;   /* a match has score <= threshold; by default irisdex_index_threshold */
+
+    /* What the default threshold aims at. */
+    double false_identification_rate; /* for each search */
+    double false_match_rate;          /* for each comparison */
+    double comparisons;               /* in one search; 0 for the templates searched */
+
+    const uint64_t *slots; /* search only these, in ascending order; NULL for all */
+    uint64_t slot_count;
+
+    irisdex_progress progress; /* may be NULL */
+    void *context;
+} irisdex_options;
+
+#define IRISDEX_OPTIONS_INIT                                                                    \
+    {(uint32_t)sizeof(irisdex_options), IRISDEX_DEFAULT, 0, 0, IRISDEX_AUTO, 0, 10,             \
+     IRISDEX_DEFAULT, 1e-4, 1e-6, 0, NULL, 0, NULL, NULL}
+
+/* ---- Comparison ---- */
+
+/* At shift s the probe's column c moves to (c + s) mod cols. Of the n bits usable in both
+ * templates d differ, and the score is 0.5 - (0.5 - d / n) * sqrt(n / (rows * cols)), or 0.5
+ * where n is 0. The lowest score stands; ties go to the smaller |s|, then the negative one. */
+typedef struct irisdex_comparison {
+    double score;
+    int32_t shift;
+    uint32_t differing; /* d */
+    uint32_t overlap;   /* n */
+    uint32_t reserved;
+} irisdex_comparison;
+
+/* Compares every probe with every reference, degenerate or not. `out` takes
+ * probes->count * references->count entries, probe after probe, and is undefined on failure.
+ * Reads the options max_shift, plain, threads and progress. */
+IRISDEX_API irisdex_status irisdex_compare(const irisdex_templates *probes,
+                                           const irisdex_templates *references,
+                                           const irisdex_options *options,
+                                           irisdex_comparison *out);
+
+/* ---- Index ---- */
+
+/* Templates of one shape. Each has a slot, which it keeps until it is removed, and a person's
+ * id, which many may share. */
+typedef struct irisdex_index irisdex_index;
+
+/* Makes an empty index in memory. The caller frees it. */
+IRISDEX_API irisdex_status irisdex_index_create(uint32_t rows, uint32_t cols, irisdex_index **out);
+
+/* Frees an index. NULL is allowed. */
+IRISDEX_API void irisdex_index_free(irisdex_index *index);
+
+/* The number of templates; 0 for NULL. */
+IRISDEX_API uint64_t irisdex_index_size(const irisdex_index *index);
+
+/* The shape of its templates. */
+IRISDEX_API irisdex_status irisdex_index_shape(const irisdex_index *index, uint32_t *rows,
+                                               uint32_t *cols);
+
+/* Copies in a batch, all or nothing, with one id a template. IRISDEX_UNUSABLE if any is
+ * degenerate. `slots`, unless NULL, takes the slot of each. */
+IRISDEX_API irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
+                                             const irisdex_templates *templates, uint64_t *slots);
+
+/* Wipes all templates of these people, in one pass over the index's ids. `removed`, unless
+ * NULL, takes the number of templates. Unknown ids remove nothing. */
+IRISDEX_API irisdex_status irisdex_index_remove(irisdex_index *index, const uint64_t *ids,
+                                                size_t count, uint64_t *removed);
+
+/* Wipes the templates in these slots, each in constant time. */
+IRISDEX_API irisdex_status irisdex_index_remove_slots(irisdex_index *index, const uint64_t *slots,
+                                                      size_t count);
+
+/* Copies out `count` templates, packed as in irisdex_templates. Any of `ids`, `codes` and
+ * `masks` may be NULL. A template stored without a mask gives a mask of ones. */
+IRISDEX_API irisdex_status irisdex_index_fetch(const irisdex_index *index, const uint64_t *slots,
+                                               size_t count, uint64_t *ids, uint8_t *codes,
+                                               uint8_t *masks);
+
+/* Writes the index to one file, private to its owner, that replaces `path` (UTF-8) only once
+ * it is whole and on disk. */
+IRISDEX_API irisdex_status irisdex_index_save(const irisdex_index *index, const char *path);
+
+/* Maps a saved index read-only, without reading its templates. Processes share one copy, and
+ * a forked child may search it. Each part is checked against its checksum when first used.
+ * The caller frees the index, and must not overwrite the file in place until then. */
+IRISDEX_API irisdex_status irisdex_index_map(const char *path, irisdex_index **out);
+
+/* Reads and checks a saved index into memory, where it can be changed. The caller frees it. */
+IRISDEX_API irisdex_status irisdex_index_load(const char *path, irisdex_index **out);
+
+/* ---- Search ---- */
+
+typedef struct irisdex_match {
+    uint64_t id;
+    uint64_t slot;  /* of this person's best template */
+    uint64_t probe; /* its position in the batch; for duplicates, its slot */
+    irisdex_comparison comparison;
+} irisdex_match;
+
+typedef struct irisdex_results irisdex_results;
+
+/* The default threshold. It follows the options' rates, comparisons, slot_count and max_shift,
+ * and the statistics of the stored codes, but not the order in which they were added. */
+IRISDEX_API irisdex_status irisdex_index_threshold(const irisdex_index *index,
+                                                   const irisdex_options *options, double *out);
+
+/* Finds each probe's matches. The caller frees the results, which outlive the index. */
+IRISDEX_API irisdex_status irisdex_index_search(const irisdex_index *index,
+                                                const irisdex_templates *probes,
+                                                const irisdex_options *options,
+                                                irisdex_results **out);
+
+/* Searches with the templates in slots first..first + count - 1, each among the later slots of
+ * other ids, so that ranges which cover the index compare each pair once. A range may run past
+ * the end. Ignores k and slots; comparisons defaults to the number of pairs in the whole index.
+ * Read the pairs with irisdex_results_all. The caller frees the results. */
+IRISDEX_API irisdex_status irisdex_index_duplicates(const irisdex_index *index, uint64_t first,
+                                                    uint64_t count, const irisdex_options *options,
+                                                    irisdex_results **out);
+
+/* One probe's matches, each id once, by score, then |shift|, then id. The results own them.
+ * IRISDEX_UNUSABLE for a degenerate probe, which must not be taken for "no match". */
+IRISDEX_API irisdex_status irisdex_results_matches(const irisdex_results *results, size_t probe,
+                                                   const irisdex_match **matches, size_t *count);
+
+/* All matches, probe after probe. The results own them. */
+IRISDEX_API const irisdex_match *irisdex_results_all(const irisdex_results *results, size_t *count);
+
+/* One byte a probe, as irisdex_find_flaws gives. The results own them. */
+IRISDEX_API const uint8_t *irisdex_results_flaws(const irisdex_results *results, size_t *count);
+
+/* The threshold that was applied. */
+IRISDEX_API double irisdex_results_threshold(const irisdex_results *results);
+
+/* Bits compared, as a share of an exact search's. */
+IRISDEX_API double irisdex_results_work(const irisdex_results *results);
+
+/* Frees results. NULL is allowed. */
+IRISDEX_API void irisdex_results_free(irisdex_results *results);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* The Bloom transform, the DS score and incremental matching. */
+#include "irisdex_papers.h"
+
+#endif

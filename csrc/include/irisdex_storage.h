@@ -1,0 +1,77 @@
+/* For programs that keep an index's arrays in their own files, with their own transactions,
+ * as the Python gallery does. The rules at the top of irisdex.h apply. */
+#ifndef IRISDEX_STORAGE_H
+#define IRISDEX_STORAGE_H
+
+#include "irisdex.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define IRISDEX_BLOCK 512 /* slots that share one item of IRISDEX_PLANES */
+#define IRISDEX_SAMPLE 256
+
+/* The arrays of an index. Each has one item a slot, except that PLANES has one a block. */
+enum {
+    IRISDEX_CODES,
+    IRISDEX_MASKS,    /* only read for slots that were given a mask */
+    IRISDEX_ENTRIES,  /* id, state and checksums */
+    IRISDEX_SKETCHES, /* the cascade's second stage */
+    IRISDEX_PLANES,   /* its first stage, bit-sliced: a slot owns one bit of every 64 bytes */
+    IRISDEX_ARRAYS
+};
+
+/* Bytes in one item of each array. Small shapes have no sketches or planes: 0 bytes. */
+IRISDEX_API irisdex_status irisdex_item_sizes(uint32_t rows, uint32_t cols,
+                                              size_t sizes[IRISDEX_ARRAYS]);
+
+/* Makes the bytes to store for `templates` in `slots`, which must ascend. With `ids` NULL it
+ * makes vacant slots instead, and reads only the shape and count of `templates`.
+ *
+ * Each of `items` takes one item a template, but for two. items[IRISDEX_MASKS] may be NULL if
+ * there are no masks. items[IRISDEX_PLANES] holds one item for each distinct block in `slots`,
+ * in order, as stored now (zeros if new); only these slots' bits change in it.
+ * Does not refuse degenerate templates: call irisdex_find_flaws first. */
+IRISDEX_API irisdex_status irisdex_make_items(const irisdex_templates *templates,
+                                              const uint64_t *ids, const uint64_t *slots,
+                                              void *const items[IRISDEX_ARRAYS]);
+
+typedef struct irisdex_view {
+    const void *arrays[IRISDEX_ARRAYS]; /* aligned to 64 bytes for speed, to 8 at least */
+    uint64_t bytes[IRISDEX_ARRAYS];     /* MASKS may end after the last slot with a mask */
+    uint64_t slots;                     /* each below this is in use, vacant or hidden */
+    uint64_t size;                      /* templates, not counting hidden ones */
+    const uint64_t *hidden;             /* ascending slots whose bytes may be anything */
+    uint64_t hidden_count;
+} irisdex_view;
+
+/* Points a new or attached index at the caller's arrays, in constant time. It borrows all that
+ * `view` points to until it is freed or attached again, and cannot be changed. The caller may
+ * write hidden slots and those past `slots` at any time; after any other change it must attach
+ * again. Each block is checked against its checksums when first used. */
+IRISDEX_API irisdex_status irisdex_index_attach(irisdex_index *index, const irisdex_view *view);
+
+enum {
+    IRISDEX_SLOT_VACANT, /* or hidden */
+    IRISDEX_SLOT_INTACT,
+    IRISDEX_SLOT_BAD_SKETCH, /* the template can still be fetched */
+    IRISDEX_SLOT_LOST
+};
+
+/* Checks slots first..first + count - 1 in full, and writes one of the above for each. */
+IRISDEX_API irisdex_status irisdex_index_check(const irisdex_index *index, uint64_t first,
+                                               size_t count, uint8_t *states);
+
+/* The number of slots, vacant ones included; 0 for NULL. */
+IRISDEX_API uint64_t irisdex_index_slots(const irisdex_index *index);
+
+/* The slots whose statistics set the default threshold: those with the lowest distinct
+ * checksums. An index of several indexes' samples so has the sample of their union. */
+IRISDEX_API irisdex_status irisdex_index_sample(const irisdex_index *index,
+                                                uint64_t slots[IRISDEX_SAMPLE], size_t *count);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

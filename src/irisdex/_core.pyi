@@ -1,0 +1,75 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex.templates import Templates
+
+_Slots = NDArray[np.uint64]
+_Bytes = NDArray[np.uint8]
+
+BLOCK: Final[int]
+ARRAYS: Final[tuple[str, ...]]  # "codes", "masks", "entries", "sketches", "planes"
+VACANT: Final[int]
+INTACT: Final[int]
+BAD_SKETCH: Final[int]
+LOST: Final[int]
+COMPARISON: Final[np.dtype[np.void]]  # score, shift, differing, overlap
+MATCH: Final[np.dtype[np.void]]  # id, slot, probe, score, shift, differing, overlap
+
+class Found(NamedTuple):
+    matches: NDArray[np.void]  # of MATCH, by probe, then best first
+    flaws: _Bytes  # one a probe
+    threshold: float
+    work: float
+
+class Options:
+    def __init__(
+        self,
+        *,
+        max_shift: int | None = None,
+        normalise: bool = True,
+        threads: int | None = None,
+        method: str = "auto",
+        k: int | None = None,
+        keep_ties: bool = False,
+        threshold: float | None = None,
+        false_identification_rate: float | None = None,
+        false_match_rate: float | None = None,
+        comparisons: float | None = None,
+        slots: _Slots | None = None,
+        progress: Callable[[int, int], Any] | None = None,
+    ) -> None: ...
+
+class Index:
+    def __init__(self, shape: tuple[int, int]) -> None: ...
+    def __len__(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def slots(self) -> int: ...
+    def add(self, ids: _Slots, templates: Templates) -> _Slots: ...
+    def remove_slots(self, slots: _Slots) -> None: ...
+    def attach(self, arrays: Sequence[_Bytes], slots: int, size: int, hidden: _Slots) -> None: ...
+    def fetch(self, slots: _Slots) -> tuple[_Slots, _Bytes, _Bytes]: ...  # ids, codes, masks
+    def check(self, first: int, count: int) -> _Bytes: ...
+    def sample(self) -> _Slots: ...
+    def threshold(self, options: Options) -> float: ...
+    def search(self, probes: Templates, options: Options) -> Found: ...
+    def duplicates(self, first: int, count: int, options: Options) -> Found: ...
+
+def version() -> str: ...
+def kernel() -> str: ...
+def use_kernel(name: str | None) -> None: ...
+def find_flaws(templates: Templates) -> _Bytes: ...
+def flaw_message(flaw: int) -> str: ...
+def compare(probes: Templates, references: Templates, options: Options) -> NDArray[np.void]: ...
+def item_sizes(shape: tuple[int, int]) -> tuple[int, ...]: ...
+
+# These two return one (items, item size) array for each of ARRAYS. `planes` is changed in
+# place and returned as the last; masks has no rows for templates without masks.
+def make_items(
+    templates: Templates, ids: _Slots, slots: _Slots, planes: _Bytes
+) -> tuple[_Bytes, ...]: ...
+def make_vacant(shape: tuple[int, int], slots: _Slots, planes: _Bytes) -> tuple[_Bytes, ...]: ...
