@@ -30,12 +30,12 @@ class PupilFit:
     #: Resistance of each harmonic of the radius, from the second up.
     stiffness: tuple[float, ...] = (0.5, 2.0, 4.0)
     #: Grey levels beyond this share of the way from pupil to iris count as iris.
-    ceiling: float = 0.8
+    ceiling: float = 0.7
 
     def __call__(self, pyramid: Pyramid, rough: Boundary) -> Boundary:
         radii = np.linspace(0.4, 1.7, 44) * rough.radius
         edges = self._edges(pyramid, rough, radii)
-        scores, curves = _circle_scores(edges, np.ones(_RAYS, np.float32), 8, 2)
+        scores, curves = _circle_scores(edges, 1 + 0.4 * directions(_RAYS)[1], 10, 2)
         offset, at = np.unravel_index(scores[:, 8:-8].argmax(), scores[:, 8:-8].shape)
         circle = _trace(edges, curves[offset] + at + 8, rough, radii, (8.0,), (2.5, 1.5))
 
@@ -49,10 +49,14 @@ class PupilFit:
         grey = pyramid.sample(xs, ys, around.radius / 30)
         dark = quantile(grey[:, radii < 0.85 * around.radius], 0.4)
         light = quantile(grey[:, radii > 1.15 * around.radius], 0.4)
-        # A glint is brighter than what lies beyond it; the iris is not.
-        reach = np.ones((1, int(0.3 * around.radius / (radii[1] - radii[0])) | 1), np.uint8)
-        grey = cv2.morphologyEx(grey, cv2.MORPH_OPEN, reach)
-        share = np.clip((grey - dark) / max(self.ceiling * (light - dark), 1.0), 0, 1)
+        contrast = max(light - dark, 1.0)
+        reach = int(0.3 * around.radius / (radii[1] - radii[0])) | 1
+        glints = cv2.dilate(
+            (grey > min(light + 0.5 * contrast, max(light + 5, 250))).view(np.uint8),
+            np.ones((3, reach // 2 | 1), np.uint8),
+        )
+        opened = cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((1, reach), np.uint8))
+        share = np.clip((np.where(glints, opened, grey) - dark) / (self.ceiling * contrast), 0, 1)
         edges = _slope(share, 1.5) * pyramid.contains(xs, ys)
         return np.maximum(edges, 0) * (1.5 * 2.5)
 
@@ -61,16 +65,18 @@ class PupilFit:
 class IrisFit:
     """Finds the soft rise from iris to sclera, trusting the sides, which lids seldom cover."""
 
-    #: Smallest and largest iris radius, in pupil radii.
-    ratios: tuple[float, float] = (1.22, 6.0)
+    #: Iris radii, in pupil radii, and how readily each is believed.
+    prior: tuple[tuple[float, float], ...] = ((1.2, 0.4), (1.6, 1.0), (3.5, 1.0), (6.5, 0.55))
     #: Resistance to an elliptical shape.
     stiffness: float = 4.0
 
     def __call__(self, pyramid: Pyramid, pupil: Boundary) -> Boundary:
         step = 0.02
-        radii = pupil.radius * np.exp(np.arange(0.08, np.log(self.ratios[1]) + 0.15, step))
+        radii = pupil.radius * np.exp(np.arange(0.08, np.log(self.prior[-1][0]) + 0.15, step))
         xs, ys = rays(pupil.x, pupil.y, radii, 2 * _RAYS)
         grey = pyramid.sample(xs, ys, pupil.radius / 20)
+        # Keep the pupil's own edge, where it bulges, out of the picture.
+        grey[:, :4] = np.maximum(grey[:, :4], grey[:, 4:5])
         grey = cv2.medianBlur(grey, 5)
         grey = (grey[::2] + 0.5 * (grey[1::2] + np.roll(grey[1::2], 1, axis=0))) / 2
         inside = pyramid.contains(xs[::2], ys[::2])
@@ -85,13 +91,29 @@ class IrisFit:
         (left, curves), (right, _) = (_circle_scores(edges, side, 8, 2) for side in sides)
         scores = np.sqrt(np.maximum(left, 0) + 0.05) * np.sqrt(np.maximum(right, 0) + 0.05) - 0.05
         scores *= 1 - 0.25 * (np.square(curves).mean(axis=1, keepdims=True) / 32)
-        scores[:, radii < self.ratios[0] * pupil.radius] = -1
+        scores *= np.interp(radii / pupil.radius, *zip(*self.prior, strict=True), left=0, right=0)
         offset, at = np.unravel_index(scores.argmax(), scores.shape)
         edges = np.maximum(edges, 0) * trust[:, None]
         traced = _trace(
             edges, curves[offset] + at, pupil, radii, (self.stiffness,), (2.5, 2.0, 1.5), 0.5
         )
         return replace(traced, support=max(float(scores[offset, at]), 0.0))
+
+
+def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
+    """From 0 to 1: how much two curves and the grey within them look like an eye."""
+    inner = np.linspace(0.1, 0.85, 8) * pupil.radius
+    outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
+    grey = pyramid.sample(*rays(pupil.x, pupil.y, np.r_[inner, outer], 32), pupil.radius / 20)
+    hole, ring = np.sort(grey[:, :8], axis=None), np.sort(grey[:17, 8:], axis=None)
+    black, dark, brighter = (float(hole[int(share * len(hole))]) for share in (0.04, 0.25, 0.4))
+    dim, light, bright = (float(ring[int(share * len(ring))]) for share in (0.2, 0.5, 0.8))
+    if dim <= dark:
+        return 0.0
+    even_pupil = (light - dark) / (light - dark + 1.5 * (brighter - black))
+    even_iris = (dim - dark) / (bright - dark)
+    large = min(iris.radius / 30, 1)
+    return float((pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05) * large)
 
 
 def _slope(grey: Array, sigma: float) -> Array:

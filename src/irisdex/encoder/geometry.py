@@ -57,6 +57,11 @@ class Boundary:
         radii = self.radii(count)
         return self.x + radii * cos, self.y + radii * sin
 
+    def surrounds(self, other: Boundary) -> bool:
+        """Whether `other` lies within this curve as a pupil does within its iris."""
+        near = abs(complex(other.x - self.x, other.y - self.y)) < 0.25 * self.radius
+        return near and 0.15 * self.radius < other.radius < 0.75 * self.radius
+
 
 @dataclass(frozen=True)
 class Lid:

@@ -33,28 +33,31 @@ class PupilSearch:
         height, width = image.shape
         scale = min(1.0, (self.pixels / image.size) ** 0.5)
         level = _shrink(image, max(1, round(width * scale)), max(1, round(height * scale)))
+        # The root stretches the dark end, where a pupil differs from a dark iris or from lashes.
+        floor = float(cv2.blur(level, (3, 3)).min())
+        grey = finer = np.sqrt(np.maximum(level.astype(np.float32) - floor, 0) + 4)
         found = []
-        while min(level.shape) >= 14:
-            level = cv2.morphologyEx(level, cv2.MORPH_OPEN, _SQUARE)  # Removes glints.
-            grey = level.astype(np.float32)
-            across, down = width / level.shape[1], height / level.shape[0]
+        while min(grey.shape) >= 14:
+            across, down = width / grey.shape[1], height / grey.shape[0]
+            zoom = finer.shape[1] / grey.shape[1]
+            # Opening removes glints, but also makes solid blots of lashes: hear both views.
+            views = finer, cv2.morphologyEx(finer, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
             for x, y, radius, roundness in self._round_spots(grey):
-                found.append(
-                    Boundary(
-                        (x + 0.5) * across - 0.5,
-                        (y + 0.5) * down - 0.5,
-                        radius * across,
-                        support=roundness * _darkness(grey, x, y, radius),
-                    )
+                probes = rays(
+                    (x + 0.5) * zoom - 0.5, (y + 0.5) * zoom - 0.5, _PROBES * radius * zoom, _SPOKES
                 )
-            level = _shrink(level, level.shape[1] // 2, level.shape[0] // 2)
+                darkness = sum(_darkness(view, *probes) for view in views) / 2
+                x, y = (x + 0.5) * across - 0.5, (y + 0.5) * down - 0.5
+                found.append(Boundary(x, y, radius * across, support=roundness**1.5 * darkness))
+            finer = grey
+            grey = cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2))
         return _distinct(sorted(found, key=lambda spot: -spot.support))
 
-    def _round_spots(self, grey: Array) -> list[tuple[int, int, float, float]]:
-        smooth = blur(grey, 0.6, 0.6)
+    def _round_spots(self, grey: Array) -> list[tuple[float, float, float, float]]:
+        smooth = cv2.medianBlur(grey, 3)
         dx, dy = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)
         strength = cv2.magnitude(dx, dy)
-        strength += 1.0 * float(strength.mean()) + 1e-3
+        strength += 0.6 * float(strength.mean()) + 1e-3
         dx, dy = (
             cv2.copyMakeBorder(d / strength, *[_MARGIN] * 4, cv2.BORDER_CONSTANT) for d in (dx, dy)
         )
@@ -79,23 +82,23 @@ def _shrink(image: Array, width: int, height: int) -> Array:
     while image.shape[1] >= 2 * width and image.shape[0] >= 2 * height:
         half = (image.shape[1] // 2, image.shape[0] // 2)
         image = cv2.resize(image[: 2 * half[1], : 2 * half[0]], half, interpolation=cv2.INTER_AREA)
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR_EXACT)
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
-_PROBES = np.array([0.2, 0.45, 0.65, 1.35, 1.6])
+_PROBES = np.array([0.2, 0.4, 0.55, 0.7, 1.3, 1.55])
 
 
-def _darkness(grey: Array, x: int, y: int, radius: float) -> float:
-    """From 0 to 1: how evenly dark a disc is, against the ring around it."""
-    xs, ys = rays(x, y, _PROBES * radius, _SPOKES)
+def _darkness(grey: Array, xs: Array, ys: Array) -> float:
+    """From 0 to 1: how evenly dark a disc is, glints apart, against the ring around it."""
     values = cv2.remap(grey, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    inside, outside = np.sort(values[:, :3], axis=None), np.sort(values[:, 3:], axis=None)
-    step = float(outside[16] - inside[24])
+    inside, outside = np.sort(values[:, :4], axis=None), np.sort(values[:, 4:], axis=None)
+    level, around = float(inside[20]), float(outside[16])
+    step = around - level
     if step <= 0:
         return 0.0
-    spread = float(inside[36] - inside[2])
-    apart = min(max(float(outside[8] - inside[24]) / step, 0.1), 1.0)
-    return step / (step + spread) * apart**0.5 * (step / float(outside[16])) ** 0.5
+    spread = float(inside[26] - inside[2])
+    apart = min(max((float(outside[8]) - level) / step, 0.2), 1.0)
+    return float(step / (step + 2 * spread) * (apart * step / around) ** 0.5 * (2 / level) ** 0.3)
 
 
 def _distinct(spots: list[Boundary]) -> list[Boundary]:
@@ -108,3 +111,17 @@ def _distinct(spots: list[Boundary]) -> list[Boundary]:
         ):
             kept.append(spot)
     return kept
+
+
+def without_padding(image: Array) -> Array:
+    """The image less any plain frame, whose straight edges would pass for the sclera's."""
+    for _ in range(4):
+        plain = image[0, 0]
+        if len(image) > 1 and (image[0] == plain).all():
+            first = int((image != plain).any(axis=1).argmax())
+            content = (image[first:] != plain).any(axis=0).sum()
+            # A frame ends along a whole line; a plain background meets the iris at a point.
+            if (image[first] != plain).sum() > 0.35 * content:
+                image = image[first:]
+        image = np.rot90(image)
+    return np.ascontiguousarray(image)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from irisdex.encoder.boundaries import IrisFit, PupilFit
+from irisdex.encoder.boundaries import IrisFit, PupilFit, likeness
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
-from irisdex.encoder.locate import PupilSearch
+from irisdex.encoder.locate import PupilSearch, without_padding
 from irisdex.encoder.occlusion import LidFit
 from irisdex.encoder.texture import Texture, Unwrap
 from irisdex.templates import Templates
@@ -20,6 +20,7 @@ class Trace:
     image: Array
     pupil: Boundary | None = None
     iris: Boundary | None = None
+    likeness: float = 0.0
     lids: tuple[Lid, Lid] | None = None
     texture: Texture | None = None
     quality: dict[str, float] = field(default_factory=dict)
@@ -43,13 +44,14 @@ class Encoder:
 
     def __call__(self, image: Array) -> Trace:
         """Run every stage on a 2-D uint8 image."""
-        trace = Trace(image)
-        pyramid = Pyramid(image)
+        trace = Trace(without_padding(image))
+        pyramid = Pyramid(trace.image)
         eye = self._best_eye(pyramid)
         if eye is None:
             trace.refusal = "no iris found: the image shows nothing like a pupil"
             return trace
         trace.pupil, trace.iris = eye
+        trace.likeness = likeness(pyramid, *eye)
         trace.lids = self.lids(pyramid, *eye)
         trace.texture = self.unwrap(pyramid, *eye, trace.lids)
         trace.quality = {"usable_iris_area": 100 * float(trace.texture.usable.mean())}
@@ -60,12 +62,14 @@ class Encoder:
     def _best_eye(self, pyramid: Pyramid) -> tuple[Boundary, Boundary] | None:
         spots = self.search(pyramid.image)
         best, eye = 0.0, None
-        for spot in spots[:4]:
-            if spot.support < 0.4 * spots[0].support:
-                break
+        for rank, spot in enumerate(spots):
+            # Look on while in doubt; and a dark iris can outrank the faint pupil inside it.
+            promising = rank < 3 and spot.support > 0.4 * spots[0].support
+            if not (promising or (rank < 8 and best < 0.13) or (eye and eye[0].surrounds(spot))):
+                continue
             pupil = self.pupil(pyramid, spot)
             iris = self.iris(pyramid, pupil)
-            score = spot.support**0.5 * pupil.support * (iris.support + 0.05)
+            score = likeness(pyramid, pupil, iris)
             if score > best:
                 best, eye = score, (pupil, iris)
         return eye
