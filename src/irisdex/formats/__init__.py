@@ -1,11 +1,20 @@
 """Reading and writing files: template sets, other tools' templates, and images."""
 
-from irisdex.formats.files import FilePath
-from irisdex.formats.sets import Batch, read_batches, read_set, save, save_batches
-from irisdex.templates import Templates
+from irisdex.formats.images import Capture, read_captures, read_image, to_grey
+from irisdex.formats.loading import Content, content_of, load
+from irisdex.formats.sets import Batch, count_templates, read_batches, save, save_batches
 
-__all__ = ["Batch", "load", "read_batches", "save", "save_batches"]
-
-
-def load(path: FilePath) -> Templates:
-    return read_set(path).templates
+__all__ = [
+    "Batch",
+    "Capture",
+    "Content",
+    "content_of",
+    "count_templates",
+    "load",
+    "read_batches",
+    "read_captures",
+    "read_image",
+    "save",
+    "save_batches",
+    "to_grey",
+]

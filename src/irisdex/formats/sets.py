@@ -70,9 +70,9 @@ def save(path: FilePath, templates: Templates, *, ids: Sequence[str] | None = No
     ----------
     path : the file to write or replace
     templates : Templates
-        Those without `names` are named by their position.
     ids : one str a template, optional
-        Whose each is. Without them, commands take the first part of each name.
+        Whose each is. Where an id is missing or empty, commands take
+        the first part of each name.
     """
     labels = _Labels()
     labels.add(ids, require_templates("templates", templates))
@@ -118,14 +118,13 @@ class _Archive:
                 "not a template set: expected the arrays names, shape, codes and masks, "
                 f"got {', '.join(list(self._members)[:6]) or 'none':.200}"
             )
-        shape, masked = self._setting("shape"), self._setting("masked")
+        shape = self._setting("shape")
         self._kind = {name: self._setting(name) for name in ("encoder", "max_shift")}
         self._kind["encoder"] = self._kind["encoder"] or None
-        wanted = {"codes", *_TEXTS} if masked is False else {"codes", "masks", *_TEXTS}
         self._columns = {
             name: self._array(name)
             for name in self._members
-            if name in wanted or name.startswith(_QUALITY)
+            if name in ("codes", "masks", *_TEXTS) or name.startswith(_QUALITY)
         }
         codes = self._columns["codes"]
         self._packed_shape = shape if len(codes.shape) < 3 else None
@@ -148,12 +147,14 @@ class _Archive:
         }
         codes, masks = arrays.pop("codes"), arrays.pop("masks", None)
         texts = {name: _strings(arrays.pop(name)) for name in _TEXTS if name in arrays}
+        texts = {name: values for name, values in texts.items() if any(values)}
         ids = texts.pop("ids", None)
         quality = {name.removeprefix(_QUALITY): values for name, values in arrays.items()}
         labels: dict[str, Any] = {**self._kind, **texts, "quality": quality}
         if self._packed_shape is None:
             return Batch(ids, Templates(codes, masks, **labels))
-        return Batch(ids, Templates.from_packed(codes, masks, self._packed_shape, **labels))
+        templates = Templates.from_packed(codes, masks, self._packed_shape, **labels)
+        return Batch(ids, templates if _hides_bits(templates) else templates.without_masks())
 
     def verify(self) -> None:
         for name in self._columns:
@@ -202,6 +203,14 @@ class _Archive:
         return values[0] if len(values) == 1 else values
 
 
+def _hides_bits(templates: Templates) -> bool:
+    """Whether the masks leave anything out. Codes without masks are searched faster."""
+    masks, full = templates.packed_masks, np.packbits(np.ones(templates.shape, bool))
+    if masks is None or not len(masks):
+        return False
+    return bool((masks[0] != full).any() or (np.bitwise_and.reduce(masks) != full).any())
+
+
 def _strings(array: NDArray[Any]) -> list[str]:
     flat = array.reshape(-1)
     if flat.dtype.kind == "S":
@@ -215,7 +224,6 @@ class _Labels:
     def __init__(self) -> None:
         self.count = 0
         self._kind: Templates | None = None
-        self._masked = False
         self._batches = 0
         self._columns: dict[str, list[NDArray[Any]]] = {}
 
@@ -224,15 +232,10 @@ class _Labels:
         # Joining empty copies checks shape and encoder, and keeps the widest max_shift.
         empty = templates[:0]
         self._kind = Templates.concatenate([empty if self._kind is None else self._kind, empty])
-        self._masked |= templates.packed_masks is not None
-        names = templates.names or [str(at) for at in range(self.count, self.count + count)]
         columns = {_QUALITY + name: values for name, values in templates.quality.items()}
-        columns["names"] = _text_array("names", names, count)
+        columns["names"] = _text_array("names", templates.names or [""] * count, count)
         columns["eyes"] = np.array([eye or "" for eye in templates.eyes], "U1")
-        if ids is not None:
-            columns["ids"] = _text_array("ids", ids, count)
-        if self._batches and ("ids" in columns) != ("ids" in self._columns):
-            raise InputError("expected ids for all batches or for none")
+        columns["ids"] = _text_array("ids", [""] * count if ids is None else ids, count)
         for name, values in columns.items():
             self._columns.setdefault(name, []).append(values)
         self.count += count
@@ -247,7 +250,7 @@ class _Labels:
         kind = self._kind
         if kind is None:
             raise InputError("expected at least one batch of templates, got none")
-        settings = {"shape": kind.shape, "max_shift": kind.max_shift, "masked": self._masked}
+        settings = {"shape": kind.shape, "max_shift": kind.max_shift, "encoder": kind.encoder}
         packed = (self.count, kind.packed_codes.shape[1])
         with zipfile.ZipFile(stream, "w") as archive:
 
@@ -256,11 +259,12 @@ class _Labels:
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                     write_rows(member, shape, np.dtype(dtype), blocks)
 
-            for name, value in (settings | {"encoder": kind.encoder}).items():
+            for name, value in settings.items():
                 if value is not None:
                     put(name, np.shape(value), np.array(value).dtype, [value])
             for name, parts in self._columns.items():
-                if len(parts) == self._batches:
+                blank = name in ("ids", "eyes") and all((part == "").all() for part in parts)
+                if len(parts) == self._batches and not blank:
                     widest = max((part.dtype for part in parts), key=lambda dtype: dtype.itemsize)
                     put(name, (self.count,), widest, parts)
             put("codes", packed, np.uint8, codes)

@@ -1,0 +1,97 @@
+"""What the commands tell the user: messages, progress, failures and the exit status."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+
+DONE, SOME_FAILED, NOTHING_DONE = 0, 1, 2
+
+_QUIET_SECONDS = 0.5
+_LOG_SECONDS = 10.0
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_bars: list[Any] = []
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelt out, so that it cannot forge a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(*lines: object) -> None:
+    """Print results."""
+    write("".join(f"{printable(line)}\n" for line in lines))
+
+
+def write(text: str, *, err: bool = False) -> None:
+    for bar in _bars:
+        if (sys.stderr if err else sys.stdout).isatty():
+            bar.clear()
+    click.echo(text, nl=False, err=err)
+
+
+def complain(line: object) -> None:
+    """Print an error or a note."""
+    write(f"{printable(line)}\n", err=True)
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """Such as "1 person" or "2,000 people"."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+@contextmanager
+def progress(description: str, unit: str = "") -> Iterator[Callable[[int, int], None]]:
+    """A `(done, total)` callback that draws a bar on standard error once the work proves long."""
+    start = time.monotonic()
+    interval = 0.1 if sys.stderr.isatty() else _LOG_SECONDS
+    bar: Any = None
+
+    def update(done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None:
+            if done >= total or time.monotonic() - start < max(_QUIET_SECONDS, interval / 5):
+                return
+            from tqdm import tqdm
+
+            bar = tqdm(
+                desc=description,
+                total=total,
+                initial=done,
+                unit=f" {unit}" if unit else "",
+                unit_scale=total >= 100_000,
+                mininterval=interval,
+                leave=False,
+            )
+            _bars.append(bar)
+        bar.total = total
+        bar.update(done - bar.n)
+
+    try:
+        yield update
+    finally:
+        if bar is not None:
+            _bars[:] = [other for other in _bars if other is not bar]
+            bar.close()
+
+
+class Tally:
+    """Counts the inputs that were processed, names those that failed, and ends the command."""
+
+    def __init__(self) -> None:
+        self.done = self.failed = 0
+
+    def fail(self, failures: Iterable[object]) -> None:
+        for failure in failures:
+            self.failed += 1
+            complain(failure)
+
+    def exit(self) -> NoReturn:
+        status = DONE if not self.failed else SOME_FAILED if self.done else NOTHING_DONE
+        raise click.exceptions.Exit(status)

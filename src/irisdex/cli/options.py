@@ -1,0 +1,188 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from irisdex import sources
+from irisdex.cli import console
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+METHODS = ("auto", "exact", "cascade", "incremental", "bloom-tree")
+_RATE = click.FloatRange(0, 1, min_open=True)
+
+gallery_argument = click.argument("gallery_path", metavar="GALLERY")
+sources_argument = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)
+
+_SOURCE = {
+    "id": click.option("--id", metavar="ID", help="The one person whom all sources show."),
+    "eye": click.option("--eye", metavar="L|R", help="The eye, where a file states none."),
+    "pattern": click.option(
+        "--pattern",
+        metavar="PATTERN",
+        help="Take id and eye from file names, as in 'S{id}{eye}#' for S1001L01.jpg "
+        "(* any text, ? one character, # a number).",
+    ),
+    "mask_pattern": click.option(
+        "--mask-pattern",
+        metavar="CODE=MASK",
+        help="Where USIT and .npy codes have their masks, as in '*.png=*_mask.png', or 'none'. "
+        "[default: 'code' in the name becomes 'mask']",
+    ),
+    "scales": click.option(
+        "--scales",
+        type=click.IntRange(1),
+        metavar="N",
+        default=1,
+        help="Filter scales in Masek templates. [default: 1]",
+    ),
+    "encoder": click.option(
+        "--encoder", metavar="NAME", help="What made the templates whose files name no encoder."
+    ),
+    "features": click.option(
+        "--features",
+        metavar="NAME",
+        help="log-gabor, wavelet or a full encoder name. [default: the most accurate]",
+    ),
+    "jobs": click.option(
+        "--jobs",
+        "-j",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Processes that encode images. [default: every core]",
+    ),
+}
+
+_SEARCH = {
+    "threshold": click.option(
+        "--threshold",
+        type=click.FloatRange(0, 1),
+        help="The highest score that is a match. [default: a safe one for this search]",
+    ),
+    "false_identification_rate": click.option(
+        "--false-identification-rate",
+        type=_RATE,
+        help="Set the threshold for this share of searches naming a stranger.",
+    ),
+    "false_match_rate": click.option(
+        "--false-match-rate",
+        type=_RATE,
+        help="Set the threshold for this share of comparisons matching a stranger.",
+    ),
+    "max_shift": click.option(
+        "--max-shift",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Columns to rotate each way. [default: the templates' own]",
+    ),
+    "normalise": click.option(
+        "--normalise/--no-normalise",
+        default=True,
+        help="Without it, scores are plain Hamming distances, as other tools report them.",
+    ),
+    "method": click.option(
+        "--method", type=click.Choice(METHODS), default="auto", help="[default: auto]"
+    ),
+    "threads": click.option(
+        "--threads",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Threads that search. [default: every core]",
+    ),
+}
+
+
+def gathered(name: str, build: Callable[..., Any], options: dict[str, Decorator]) -> Decorator:
+    """Add `options`, and hand the command `build(**their values)` as the one argument `name`."""
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def gather(**values: Any) -> Any:
+            value = build(**{key: values.pop(key) for key in options})
+            return function(**values, **{name: value})
+
+        command: Command = gather
+        for option in reversed(options.values()):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def source_options(*, without: Sequence[str] = ()) -> Decorator:
+    """Gives the command `options`, a `sources.Options`."""
+    return gathered("options", sources.Options, _without(_SOURCE, without))
+
+
+def search_options(*, without: Sequence[str] = ()) -> Decorator:
+    """Gives the command `search`, the keyword arguments of a gallery's searches."""
+    return gathered("search", dict, _without(_SEARCH, without))
+
+
+def _without(options: dict[str, Decorator], names: Sequence[str]) -> dict[str, Decorator]:
+    return {name: option for name, option in options.items() if name not in names}
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledSource:
+    """The SOURCE of a command that measures error rates, with its options."""
+
+    paths: tuple[str, ...]
+    options: sources.Options
+    merge: dict[str, str]
+    leave_out: tuple[str, ...]
+
+    def read(self, features: str | None = None, *, skip: Sequence[Any] = ()) -> sources.Labelled:
+        """Read it, showing progress. `features` overrides the option; `skip` is as in `find`."""
+        options = dataclasses.replace(self.options, features=features or self.options.features)
+        with console.progress("Reading") as progress:
+            return sources.read_labelled(
+                self.paths,
+                options,
+                merge=self.merge,
+                leave_out=self.leave_out,
+                skip=skip,
+                progress=progress,
+            )
+
+
+def labelled_source(*, without: Sequence[str] = ()) -> Decorator:
+    """Adds SOURCE and its options, and gives the command `source`, a `LabelledSource`."""
+    own = {
+        "paths": sources_argument,
+        "merge": click.option(
+            "--merge",
+            multiple=True,
+            metavar="A=B,...",
+            help="Count these ids as one person, the first. May be repeated.",
+        ),
+        "leave_out": click.option(
+            "--leave-out", multiple=True, metavar="ID,...", help="Drop these ids. May be repeated."
+        ),
+    }
+    return gathered("source", _labelled_source, own | _without(_SOURCE, ["id", *without]))
+
+
+def _labelled_source(
+    paths: tuple[str, ...], merge: Sequence[str], leave_out: Sequence[str], **options: Any
+) -> LabelledSource:
+    aliases: dict[str, str] = {}
+    for group in _listed(merge):
+        first, *others = (person.strip() for person in group.split("="))
+        if not others:
+            raise click.BadParameter(f"expected A=B, got {group!r}", param_hint="--merge")
+        for other in others:
+            # An id merged a second time joins its two partners.
+            aliases |= {first: aliases[other]} if other in aliases else {other: first}
+    return LabelledSource(paths, sources.Options(**options), aliases, _listed(leave_out))
+
+
+def _listed(values: Sequence[str]) -> tuple[str, ...]:
+    return tuple(item.strip() for value in values for item in value.split(",") if item.strip())

@@ -1,0 +1,52 @@
+"""Pairing a code file with its mask file by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from irisdex.errors import InputError
+
+NO_MASKS = "none"
+
+
+@dataclass(frozen=True)
+class MaskRule:
+    """Turns the end of a code's path into the end of its mask's.
+
+    `text` is ``CODE=MASK`` with one ``*`` on each side, such as ``*.png=*_mask.png`` or
+    ``codes/*=masks/*``; "none"; or None, for ``code`` in the file's name becoming ``mask``.
+    """
+
+    text: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.text not in (None, NO_MASKS) and not re.fullmatch(
+            r"[^*=]*\*[^*=]*=[^*=]*\*[^*=]*", str(self.text)
+        ):
+            raise InputError(
+                "a mask pattern must be CODE=MASK with one * on each side, "
+                f"such as '*.png=*_mask.png', or '{NO_MASKS}'; got {self.text!r}"
+            )
+
+    def mask_of(self, code: Path) -> Path | None:
+        """Where this code's mask would be, if the rule applies to it."""
+        if self.text == NO_MASKS:
+            return None
+        if self.text is None:
+            before, found, after = code.name.rpartition("code")
+            return code.with_name(f"{before}mask{after}") if found else None
+        (start, end), (new_start, new_end) = (side.split("*") for side in self.text.split("="))
+        # A star may span folders only below a named folder.
+        star = "(.+)" if "/" in start else "([^/]+)"
+        match = re.fullmatch(
+            f"(.*/|){re.escape(start)}{star}{re.escape(end)}", code.absolute().as_posix()
+        )
+        return Path(f"{match[1]}{new_start}{match[2]}{new_end}") if match else None
+
+    def masks_among(self, paths: Sequence[Path]) -> set[Path]:
+        """Those of `paths` that are the mask of another."""
+        masks = {mask.absolute() for path in paths if (mask := self.mask_of(path))}
+        return {path for path in paths if path.absolute() in masks} if masks else set()

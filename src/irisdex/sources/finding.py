@@ -1,0 +1,113 @@
+"""From SOURCE arguments to the files that they name."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from irisdex.errors import InputError
+from irisdex.formats import Content, content_of, load
+from irisdex.formats.files import FilePath, as_path
+from irisdex.formats.masks import MaskRule
+from irisdex.sources import manifest
+from irisdex.sources.options import Options
+from irisdex.sources.records import Entry, Failure
+
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|(eh)?thumbs\.db.*|desktop\.ini|__macosx|@eadir|\$recycle\.bin|icon\r"
+    r"|system volume information|lost\+found|picasa\.ini|.*:zone\.identifier",
+    re.IGNORECASE | re.DOTALL,
+)
+_NUMBER = re.compile(r"([0-9]+)")
+
+
+def find(
+    sources: FilePath | Iterable[FilePath],
+    options: Options | None = None,
+    *,
+    skip: Iterable[FilePath] = (),
+) -> list[Entry | Failure]:
+    """List the files of folders, manifests and single files, in natural order, with their ids.
+
+    Only manifests are opened. Hidden files, the clutter of file managers, the masks of listed
+    codes, and whatever `skip` names within a folder are passed over.
+    """
+    options = options or Options()
+    skipped = frozenset(key for path in skip if (key := _identity(os.fspath(path))))
+    found: list[Entry | Failure] = []
+    for source in [sources] if isinstance(sources, (str, os.PathLike)) else sources:
+        path = as_path(source)
+        found += _expand(os.fspath(source), path, options, skipped)
+    files = {item.path: Path(item.path) for item in found if isinstance(item, Entry)}
+    masks = MaskRule(options.mask_pattern).masks_among(list(files.values()))
+    return [item for item in found if isinstance(item, Failure) or files[item.path] not in masks]
+
+
+def _expand(
+    source: str, path: Path, options: Options, skipped: frozenset[tuple[int, int]]
+) -> list[Entry | Failure]:
+    if os.path.isdir(source):  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        inside = list(_walk(source, "", options, skipped))
+        return inside or [Failure(source, "the folder holds no files")]
+    if path.suffix.lower() not in manifest.SUFFIXES:
+        return [_entry(source, path.name, options)]
+    try:
+        rows = manifest.read_manifest(source)
+    except InputError as error:
+        entry = _entry(source, path.name, options)
+        return [entry if _is_misnamed(source) else entry._replace(id="").failure(error)]
+    if options.id is not None or options.pattern is not None:
+        raise InputError(f"{source}: a manifest gives the ids itself, so give no id or pattern")
+    _, eye = options.label("")
+    return [row._replace(eye=row.eye or eye) if isinstance(row, Entry) else row for row in rows]
+
+
+def _is_misnamed(path: str) -> bool:
+    """Whether a file named like a manifest is an image or a template."""
+    try:
+        if content_of(path) is Content.OPEN_IRIS:
+            load(path)  # a manifest's title, too, may start with a bracket
+    except InputError:
+        return False
+    return True
+
+
+def _walk(
+    folder: str, prefix: str, options: Options, closed: frozenset[tuple[int, int]]
+) -> Iterator[Entry | Failure]:
+    """`closed` holds what to skip, and the folders above, into which a link could lead back."""
+    try:
+        with os.scandir(folder) as listing:
+            children = [child for child in listing if not _CLUTTER.fullmatch(child.name)]
+    except OSError as error:
+        yield Failure(folder, f"cannot be read: {error.strerror}")
+        return
+    closed |= {key for key in [_identity(folder)] if key}
+    for child in sorted(children, key=lambda child: _natural(child.name)):
+        if _identity(child.path) in closed:
+            continue
+        if os.path.isdir(child):  # noqa: PTH112
+            yield from _walk(child.path, f"{prefix}{child.name}/", options, closed)
+        else:
+            yield _entry(child.path, prefix + child.name, options, listed=True)
+
+
+def _entry(path: str, name: str, options: Options, *, listed: bool = False) -> Entry:
+    person, eye = options.label(name, of_file=True)
+    return Entry(path, name, person, eye, options.id is not None, listed)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path for each of a million files is slow
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else None
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    """Puts ``2.png`` before ``10.png``."""
+    parts = _NUMBER.split(name)
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name

@@ -1,0 +1,88 @@
+"""Whole labelled collections, for measuring error rates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from irisdex.errors import InputError
+from irisdex.formats.files import FilePath
+from irisdex.sources.finding import find
+from irisdex.sources.layout import check_depth
+from irisdex.sources.options import Options
+from irisdex.sources.reading import Progress, read
+from irisdex.sources.records import Batch, Failure
+from irisdex.templates import Templates
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Templates, with `names` and `eyes`, in the order of their sources; and whose each is."""
+
+    templates: Templates
+    ids: tuple[str, ...]
+    failures: tuple[Failure, ...]
+    encoded: bool  # made from images just now, so other features can be had from the same source
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """One person's one eye, for each template: ``"001/L"``, or ``"001"`` if not known."""
+        pairs = zip(self.ids, self.templates.eyes, strict=True)
+        return tuple(f"{person}/{eye}" if eye else person for person, eye in pairs)
+
+
+def read_labelled(
+    sources: FilePath | Iterable[FilePath],
+    options: Options | None = None,
+    *,
+    merge: Mapping[str, str] | None = None,
+    leave_out: Iterable[str] = (),
+    skip: Iterable[FilePath] = (),
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Labelled:
+    """Read and encode everything in `sources`.
+
+    Parameters
+    ----------
+    merge : mapping of an id to the id that it is to count as
+    leave_out : ids to drop, as the sources give them
+    skip, executor, progress : as in `find` and `read`
+    """
+    merge, dropped = dict(merge or {}), set(leave_out)
+    found = find(sources, options, skip=skip)
+    check_depth(found, options)
+    _, failures, samples = Batch.of(read(found, options, executor=executor, progress=progress))
+    if samples is None:
+        raise InputError(f"no template could be read{f': {failures[0]}' if failures else ''}")
+    present = {*samples.ids, *(failure.id for failure in failures)}
+    if unknown := sorted({*merge, *merge.values(), *dropped} - present):
+        raise InputError(f"no such id to merge or leave out: {', '.join(map(repr, unknown))}")
+    kept = [at for at, person in enumerate(samples.ids) if person not in dropped]
+    if not kept:
+        raise InputError("every id is left out")
+    samples = samples.take(kept) if dropped else samples
+    same = _merged(merge)
+    return Labelled(
+        samples.templates,
+        tuple(same.get(person, person) for person in samples.ids),
+        tuple(
+            failure._replace(id=same.get(failure.id or "", failure.id))
+            for failure in failures
+            if failure.id not in dropped
+        ),
+        samples.encoded,
+    )
+
+
+def _merged(merge: Mapping[str, str]) -> dict[str, str]:
+    """Follows chains such as c to b and b to a."""
+    same: dict[str, str] = {}
+    for alias, person in merge.items():
+        old, new = same.get(alias, alias), same.get(person, person)
+        same = {key: new if value == old else value for key, value in same.items()} | {old: new}
+    return same

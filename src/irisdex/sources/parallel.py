@@ -1,0 +1,109 @@
+"""Running one function over many files, in order, on as many cores as pay."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from irisdex.errors import IrisdexError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORTH_A_POOL = 0.8  # seconds of work left; starting the workers takes about a third of that
+_TASK_ITEMS = 8
+_TASKS_AHEAD = 1024
+_ONE_THREAD = dict.fromkeys(
+    ("OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"
+)
+
+
+def ordered_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    jobs: int | None = None,
+    executor: Executor | None = None,
+) -> Generator[Result, None, None]:
+    """`function` of each item, on `executor` if given, else in up to `jobs` processes."""
+    if executor is not None:
+        yield from _submitted(function, items, executor, _TASK_ITEMS)
+        return
+    done, spent = 0, 0.0
+    while done < len(items) and not _wants_pool(jobs, done, spent, len(items) - done):
+        start = time.perf_counter()
+        result = function(items[done])
+        spent += time.perf_counter() - start if done else 0  # the first also pays for imports
+        done += 1
+        yield result
+    if done < len(items):
+        yield from _pooled(function, items[done:], jobs)
+
+
+def _wants_pool(jobs: int | None, done: int, spent: float, left: int) -> bool:
+    if jobs is not None or left < 2:
+        return left > 1 and jobs != 1
+    return done > 2 and spent / (done - 1) * left > _WORTH_A_POOL
+
+
+def _pooled(
+    function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+) -> Iterator[Result]:
+    # Unlike the standard pool, loky starts clean workers without importing the caller's script.
+    import loky
+
+    workers = min(jobs or loky.cpu_count(), len(items))
+    if workers == 1:
+        yield from map(function, items)
+        return
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    finished = False
+    try:
+        size = min(max(len(items) // (4 * workers), 1), _TASK_ITEMS)
+        yield from _submitted(function, items, pool, size)
+        finished = True
+    except loky.BrokenProcessPool as error:
+        raise IrisdexError(
+            "a process that was reading files has died, perhaps for lack of memory; "
+            "try again with fewer jobs"
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=not finished)
+
+
+def _submitted(
+    function: Callable[[Item], Result], items: Sequence[Item], executor: Executor, size: int
+) -> Iterator[Result]:
+    pending: deque[Future[list[Result]]] = deque()
+    for start in range(0, len(items), size):
+        pending.append(executor.submit(_each, function, items[start : start + size]))
+        if len(pending) == _TASKS_AHEAD:
+            yield from pending.popleft().result()
+    while pending:
+        yield from pending.popleft().result()
+
+
+def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [function(item) for item in items]
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,181 @@
+"""From files to templates: images are encoded, templates loaded, and sets streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+import irisdex
+from irisdex import formats
+from irisdex.errors import InputError, NoIrisError
+from irisdex.formats import Content
+from irisdex.sources.options import Options
+from irisdex.sources.parallel import ordered_map
+from irisdex.sources.records import Entry, Failure, Outcome, Samples
+from irisdex.templates import Templates
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Progress = Callable[[int, int], object]
+Kind = tuple[tuple[int, int], str | None]
+
+
+def read(
+    found: Sequence[Entry | Failure],
+    options: Options | None = None,
+    *,
+    kind: Kind | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Generator[Outcome, None, None]:
+    """Turn what `find` listed into `Samples` and `Failure`s, in order and in bounded memory.
+
+    Parameters
+    ----------
+    kind : (shape, encoder), optional
+        What a gallery holds. Images are encoded to match, and other templates are failures.
+        By default the first template sets it.
+    executor : concurrent.futures.Executor, optional
+        Reads and encodes the files, in place of this machine's cores.
+    progress : callable, optional
+        Gets (done, total), counting files, and the templates in sets.
+    """
+    options = options or Options()
+    _check_features(options, kind)
+    report = progress or (lambda done, total: None)
+    done, total = 0, len(found)
+    results = ordered_map(partial(_read_file, options, kind), found, options.jobs, executor)
+    with closing(results):
+        for entry, outcomes in zip(found, results, strict=True):
+            start, size = done, 1
+            if isinstance(entry, Failure):
+                yield entry
+            else:
+                try:
+                    if outcomes is None:
+                        size = formats.count_templates(entry.path) or 1
+                        total += size - 1
+                    for outcome in read_set(entry, options) if outcomes is None else outcomes:
+                        if isinstance(outcome, Samples):
+                            kind = kind or (outcome.templates.shape, outcome.templates.encoder)
+                            outcome.templates.require_kind(*kind)
+                            done = min(done + len(outcome), start + size)
+                        yield outcome
+                        report(done, total)
+                except InputError as error:
+                    yield entry.failure(error)
+            done = start + size
+            report(done, total)
+
+
+def read_set(entry: Entry, options: Options) -> Iterator[Outcome]:
+    """A template set, in batches, named as its `ids` and `names` say."""
+    start, count = 0, formats.count_templates(entry.path)
+    if not count:
+        raise InputError("the template set is empty")
+    for ids, templates in formats.read_batches(entry.path):
+        if ids is None and templates.names is None:
+            yield _of_file(entry, templates, options, start, count)
+        else:
+            yield from _of_names(entry, templates, ids, options, start)
+        start += len(templates)
+
+
+def _check_features(options: Options, kind: Kind | None) -> None:
+    if options.features is not None:
+        from irisdex.encoder import resolve
+
+        wanted = resolve(options.features)
+        # Versions aside, a gallery's own encoder stands.
+        if kind and (kind[1] or "").rpartition("-")[0] != wanted.rpartition("-")[0]:
+            raise InputError(f"expected the features of encoder {kind[1]!r}, got {wanted!r}")
+
+
+def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> list[Outcome] | None:
+    """All that a file holds; None for a set, which may not fit in memory."""
+    if isinstance(entry, Failure):
+        return []
+    try:
+        content = formats.content_of(entry.path)
+        if content is Content.SET:
+            return None
+        if content is Content.IMAGE:
+            return _encode(entry, options, options.features if kind is None else _own(kind[1]))
+        loaded = formats.load(entry.path, mask_pattern=options.mask_pattern, scales=options.scales)
+        return [_of_file(entry, loaded, options, 0, len(loaded))]
+    except InputError as error:
+        return [entry.failure(error)]
+
+
+def _own(encoder: str | None) -> str:
+    from irisdex.encoder import ENCODERS
+
+    if encoder is None or encoder not in ENCODERS:
+        maker = f"encoder {encoder!r}" if encoder else "an unnamed encoder"
+        raise InputError(
+            f"is an image, and the templates to match come from {maker}, "
+            "which this irisdex does not have: encode it with that tool"
+        )
+    return encoder
+
+
+def _encode(entry: Entry, options: Options, features: str | None) -> list[Outcome]:
+    person = options.person(entry)
+    captures = formats.read_captures(entry.path)
+    several = len(captures) > 1
+    outcomes: list[Outcome] = []
+    for number, (pixels, stated_eye) in enumerate(captures, 1):
+        eye, name = stated_eye or entry.eye, entry.name + f"#{number}" * several
+        try:
+            template = irisdex.encode(pixels, features).replace(eyes=eye, names=[name])
+        except NoIrisError as error:
+            cause = f"image {number} of {len(captures)}: " * several + str(error)
+            outcomes.append(Failure(entry.path, cause, person, eye, no_iris=True))
+        else:
+            outcomes.append(Samples(template, [person], [entry.path], encoded=True))
+    return outcomes
+
+
+def _of_file(
+    entry: Entry, templates: Templates, options: Options, start: int, count: int
+) -> Samples:
+    """Templates without names belong to whom their file does."""
+    if not count:
+        raise InputError("holds no templates")
+    marks = [f"#{start + at + 1}" * (count > 1) for at in range(len(templates))]
+    labelled = templates.replace(
+        eyes=[eye or entry.eye for eye in templates.eyes],
+        names=[entry.name + mark for mark in marks],
+        encoder=templates.encoder or options.encoder,
+    )
+    ids = [options.person(entry)] * len(marks)
+    return Samples(labelled, ids, [entry.path + mark for mark in marks])
+
+
+def _of_names(
+    entry: Entry, templates: Templates, given: Sequence[str] | None, options: Options, start: int
+) -> Iterator[Outcome]:
+    names = templates.names or [f"{entry.name}#{start + at + 1}" for at in range(len(templates))]
+    ids, eyes = options.labels(names)
+    if entry.stated:
+        ids = [entry.id or ""] * len(names)
+    elif given is not None and options.pattern is None:
+        ids = [stated or derived for stated, derived in zip(given, ids, strict=True)]
+    if entry.stated and entry.eye:
+        eyes = [entry.eye] * len(names)
+    labelled = templates.replace(
+        eyes=[own or eye for own, eye in zip(templates.eyes, eyes, strict=True)],
+        names=names,
+        encoder=templates.encoder or options.encoder,
+    )
+    samples = Samples(labelled, ids, names, in_set=True)
+    if all(ids):
+        yield samples
+        return
+    for at in (at for at, person in enumerate(ids) if not person):
+        yield Failure(names[at] or f"{entry.path}#{start + at + 1}", options.why_no_id(names[at]))
+    if named := [at for at, person in enumerate(ids) if person]:
+        yield samples.take(named)

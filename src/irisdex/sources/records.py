@@ -1,0 +1,119 @@
+"""What passes between the stages: files to read, what they held, and what went wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from irisdex.templates import Templates
+
+
+class Entry(NamedTuple):
+    """A file, and whose eye its place or its manifest row says that it shows."""
+
+    path: str
+    name: str  # the path below its source folder
+    id: str  # empty if the pattern does not fit, which only a set's own names can mend
+    eye: str | None
+    stated: bool = False  # the user gave the id, so it also stands for all that a set holds
+    listed: bool = False  # it was found in a folder
+
+    def failure(self, error: Exception) -> Failure:
+        cause = str(error).removeprefix(f"{self.path}: ").removeprefix(f"{Path(self.path)}: ")
+        return Failure(self.path, cause, self.id or None, self.eye)
+
+
+class Failure(NamedTuple):
+    """An input that gave no template."""
+
+    origin: str  # the file's path; in a set, the name
+    cause: str
+    id: str | None = None
+    eye: str | None = None
+    no_iris: bool = False  # the file was read, and the encoder refused the image
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Templates of one encoder, with `names` and `eyes`, and for each its person and origin."""
+
+    templates: Templates
+    ids: Sequence[str]
+    origins: Sequence[str]  # the file's path; in a set, the name
+    encoded: bool = False  # some were made from images just now
+    in_set: bool = False  # some come from a template set
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, positions: ArrayLike) -> Samples:
+        """The samples at these positions."""
+        rows = np.asarray(positions, np.intp)
+        ids, origins = ([texts[at] for at in rows.tolist()] for texts in (self.ids, self.origins))
+        return Samples(self.templates[rows], ids, origins, self.encoded, self.in_set)
+
+    def failure(self, at: int, cause: str) -> Failure:
+        """One of these samples, turned away."""
+        return Failure(self.origins[at], cause, self.ids[at], self.templates.eyes[at])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Samples]) -> Samples:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Templates.concatenate(part.templates for part in parts),
+            [person for part in parts for person in part.ids],
+            [origin for part in parts for origin in part.origins],
+            any(part.encoded for part in parts),
+            any(part.in_set for part in parts),
+        )
+
+
+Outcome = Samples | Failure
+
+
+class Batch(NamedTuple):
+    """Consecutive outcomes; and among them the failures, and all samples joined."""
+
+    outcomes: list[Outcome]
+    failures: list[Failure]
+    samples: Samples | None
+
+    @classmethod
+    def of(cls, outcomes: Iterable[Outcome]) -> Batch:
+        items = list(outcomes)
+        parts = [item for item in items if isinstance(item, Samples)]
+        failures = [item for item in items if isinstance(item, Failure)]
+        return cls(items, failures, Samples.concatenate(parts) if parts else None)
+
+
+def batched(
+    outcomes: Iterable[Outcome], size: int, *, whole_people: bool = False
+) -> Iterator[Batch]:
+    """Gather outcomes into batches of at least `size` templates and failures, but for the last.
+
+    With `whole_people`, consecutive files of one person stay together.
+    """
+    held: list[Outcome] = []
+    count, person = 0, None
+    for outcome in outcomes:
+        samples = outcome if isinstance(outcome, Samples) else None
+        if count >= size and samples and samples.ids[0] != person:
+            yield Batch.of(held)
+            held, count = [], 0
+        held.append(outcome)
+        count += len(samples) if samples else 1
+        person = samples.ids[-1] if samples else person
+        if count >= size and (not whole_people or (samples and samples.in_set)):
+            yield Batch.of(held)
+            held, count = [], 0
+    if held:
+        yield Batch.of(held)
