@@ -51,13 +51,15 @@ class PupilFit:
         light = quantile(grey[:, radii > 1.15 * around.radius], 0.4)
         contrast = max(light - dark, 1.0)
         reach = int(0.3 * around.radius / (radii[1] - radii[0])) | 1
-        glints = cv2.dilate(
-            (grey > min(light + 0.5 * contrast, max(light + 5, 250))).view(np.uint8),
-            np.ones((3, reach // 2 | 1), np.uint8),
-        )
+        glaring = min(light + 0.5 * contrast, max(light + 5, 250))
+        glints = cv2.dilate((grey > glaring).view(np.uint8), np.ones((3, reach // 2 | 1), np.uint8))
         opened = cv2.morphologyEx(grey, cv2.MORPH_OPEN, np.ones((1, reach), np.uint8))
         share = np.clip((np.where(glints, opened, grey) - dark) / (self.ceiling * contrast), 0, 1)
-        edges = _slope(share, 1.5) * pyramid.contains(xs, ys)
+        # The edge of a wide glint, or of a bright lid, is not the pupil's.
+        glare = cv2.dilate(
+            (opened > light + 1.5 * contrast).view(np.uint8), np.ones((1, reach), np.uint8)
+        )
+        edges = _slope(share, 1.5) * (pyramid.contains(xs, ys) & (glare == 0))
         return np.maximum(edges, 0) * (1.5 * 2.5)
 
 
@@ -112,8 +114,7 @@ def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
         return 0.0
     even_pupil = (light - dark) / (light - dark + 1.5 * (brighter - black))
     even_iris = (dim - dark) / (bright - dark)
-    large = min(iris.radius / 30, 1)
-    return float((pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05) * large)
+    return float((pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05))
 
 
 def _slope(grey: Array, sigma: float) -> Array:

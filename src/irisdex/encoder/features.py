@@ -1,14 +1,17 @@
-"""Stage 5: from texture to 20 x 512 bits and their mask."""
+"""Stage 6: from texture to 20 x 512 bits and their mask."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
-from irisdex.encoder.geometry import Array, blur_around, quantile
-from irisdex.encoder.texture import COLUMNS, Texture
+from irisdex.encoder.geometry import Array, blur_around
+from irisdex.encoder.texture import COLUMNS, ROWS, Texture
+
+_CODE_ROWS = 20
+_FLAT = 0.002  # Grey levels. A smaller response is rounding error on a plain area.
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,8 @@ class LogGabor:
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
         signals, usable = _stripes(texture)
-        response = np.fft.ifft(np.fft.fft(signals) * _log_gabor(self.wavelength, self.bandwidth))
+        spectrum = np.fft.rfft(signals) * _log_gabor(self.wavelength, self.bandwidth)
+        response = np.fft.ifft(spectrum, COLUMNS)
         return _interleave(response.real, response.imag) > 0, _interleave(usable, usable)
 
 
@@ -42,19 +46,46 @@ class DyadicWavelet:
 
 @dataclass(frozen=True)
 class SteadyPhase:
-    """The default feature: log-Gabor phase, without the bits that noise would flip."""
+    """The default feature: signs of two-dimensional band-pass filters at 20 depths.
 
-    wavelength: float = 30.0
-    bandwidth: float = 0.5
-    fragile: float = 0.15
+    Even rows hold the real part of a log-Gabor filter and odd rows the imaginary part. Each row
+    has a depth of its own and gives up part of what it shares with its neighbours, which leaves
+    more independent bits than both parts at ten depths do.
+    """
+
+    #: Texture rows under the first and the last code row. The rest are too near the boundaries.
+    depths: tuple[float, float] = (2.0, 55.0)
+    #: Above 1, code rows crowd towards the pupil, where the pattern is richest.
+    crowding: float = 1.25
+    #: Standard deviation of a code row's reach, in texture rows.
+    thickness: float = 1.9
+    #: Share of the wider surround that each row subtracts.
+    surround: float = 0.6
+    #: Centre wavelength in columns, at the first and the last row. Outer columns are wider.
+    wavelengths: tuple[float, float] = (25.0, 15.0)
+    bandwidth: float = 0.37
+    #: Responses under this share of their row's mean size are masked: noise would flip them.
+    fragile: float = 0.11
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
-        signals, usable = _stripes(texture)
-        response = np.fft.ifft(np.fft.fft(signals) * _log_gabor(self.wavelength, self.bandwidth))
-        values, usable = _interleave(response.real, response.imag), _interleave(usable, usable)
-        if usable.any():
-            usable &= np.abs(values) > quantile(np.abs(values[usable]), self.fragile)
-        return values > 0, usable
+        centre, contrast, gains = self._filters
+        response = np.fft.irfft(np.fft.rfft(contrast @ texture.detail) * gains)
+        usable = blur_around(centre @ texture.usable.astype(np.float32), 3.0, 0) > 0.5
+        size = np.abs(response)
+        mean = (size * usable).sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
+        return response > 0, usable & (size > np.maximum(self.fragile * mean, _FLAT)[:, None])
+
+    @cached_property
+    def _filters(self) -> tuple[Array, Array, Array]:
+        depths = np.interp(np.linspace(0, 1, _CODE_ROWS) ** self.crowding, (0, 1), self.depths)
+        apart = np.arange(ROWS) - depths[:, None]
+        bells = np.exp(-0.5 * np.square([apart / self.thickness, apart / (2.5 * self.thickness)]))
+        bells[bells < 1e-6] = 0  # Subnormal numbers would slow the products down.
+        centre, wide = (bells / bells.sum(axis=2, keepdims=True)).astype(np.float32)
+        wavelengths = np.geomspace(*self.wavelengths, _CODE_ROWS)
+        gains = np.array([_log_gabor(each, self.bandwidth) for each in wavelengths], np.complex64)
+        gains[1::2] *= -1j
+        return centre, centre - self.surround * wide, gains
 
 
 def _stripes(texture: Texture) -> tuple[Array, Array]:
@@ -70,7 +101,7 @@ def _interleave(even: Array, odd: Array) -> Array:
 
 @cache
 def _log_gabor(wavelength: float, bandwidth: float) -> Array:
-    gain = np.zeros(COLUMNS)
+    gain = np.zeros(COLUMNS // 2 + 1)
     ratio = np.arange(1, COLUMNS // 2) * (wavelength / COLUMNS)
     gain[1 : COLUMNS // 2] = np.exp(-0.5 * np.square(np.log(ratio) / np.log(bandwidth)))
     return gain

@@ -20,9 +20,9 @@ class LidFit:
     """Fits each lid as the parabola that follows an edge and cuts off what is unlike the iris."""
 
     #: Deviations from the iris's own grey beyond which a pixel counts as something else.
-    tolerance: float = 2.0
+    tolerance: float = 2.2
     #: Worth of an edge along the parabola, against the area that it cuts off.
-    edge_weight: float = 8.0
+    edge_weight: float = 3.5
 
     def __call__(self, pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[Lid, Lid]:
         """The upper and the lower lid. One that hides nothing lies outside the iris."""
@@ -41,8 +41,17 @@ class LidFit:
 
         residual = grey - _expected(grey, np.clip(depth, 0, 1), us, safe)
         spread = 1.48 * quantile(np.abs(residual[safe]), 0.5) + 0.3
-        unlike = blur(np.minimum(np.square(residual / spread), 25), 1.5, 1.0)
-        evidence = np.clip(np.sqrt(unlike) / self.tolerance - 1, -0.5, 1) * ring
+        # A reflection, unlike a lid, is brighter than everything around it.
+        peaks = cv2.morphologyEx(grey, cv2.MORPH_TOPHAT, np.ones((15, 21), np.uint8))
+        glints = ((peaks > 8 * spread) & (grey > 245)).view(np.uint8)
+        seen &= cv2.dilate(glints, np.ones((5, 5), np.uint8)) == 0
+
+        # Skin and shadow differ from the iris in grey, lashes in fine detail.
+        fine = np.square(grey - blur(grey, 2.5, 2.5))
+        fine /= 2.2 * quantile(fine[safe], 0.5) + 0.1
+        unlike = 0.6 * np.minimum(np.square(residual / spread), 25) + 0.4 * np.minimum(fine, 25)
+        deviations = np.sqrt(blur(unlike, 1.7, 1.2))
+        evidence = np.clip(deviations / self.tolerance - 1, -0.8, 1) * (ring & seen)
 
         slope = cv2.Sobel(blur(cv2.medianBlur(grey, 3), 1.5, 0.8), -1, 0, 1, ksize=1) / spread
         off_pupil = (np.abs(from_pupil) > 0.08 * iris.radius) & seen

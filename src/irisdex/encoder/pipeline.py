@@ -9,6 +9,7 @@ from irisdex.encoder.boundaries import IrisFit, PupilFit, likeness
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
 from irisdex.encoder.locate import PupilSearch, without_padding
 from irisdex.encoder.occlusion import LidFit
+from irisdex.encoder.quality import NO_IRIS, Gate, measure
 from irisdex.encoder.texture import Texture, Unwrap
 from irisdex.templates import Templates
 
@@ -20,7 +21,6 @@ class Trace:
     image: Array
     pupil: Boundary | None = None
     iris: Boundary | None = None
-    likeness: float = 0.0
     lids: tuple[Lid, Lid] | None = None
     texture: Texture | None = None
     quality: dict[str, float] = field(default_factory=dict)
@@ -40,6 +40,7 @@ class Encoder:
     iris: IrisFit
     lids: LidFit
     unwrap: Unwrap
+    gate: Gate
     features: Callable[[Texture], tuple[Array, Array]]
 
     def __call__(self, image: Array) -> Trace:
@@ -48,15 +49,16 @@ class Encoder:
         pyramid = Pyramid(trace.image)
         eye = self._best_eye(pyramid)
         if eye is None:
-            trace.refusal = "no iris found: the image shows nothing like a pupil"
+            trace.refusal = NO_IRIS
             return trace
         trace.pupil, trace.iris = eye
-        trace.likeness = likeness(pyramid, *eye)
         trace.lids = self.lids(pyramid, *eye)
         trace.texture = self.unwrap(pyramid, *eye, trace.lids)
-        trace.quality = {"usable_iris_area": 100 * float(trace.texture.usable.mean())}
-        code, mask = self.features(trace.texture)
-        trace.template = Templates(code, mask, encoder=self.name, quality=trace.quality)
+        trace.quality = measure(pyramid, *eye, trace.texture)
+        trace.refusal = self.gate(trace.quality)
+        if trace.refusal is None:
+            code, mask = self.features(trace.texture)
+            trace.template = Templates(code, mask, encoder=self.name, quality=trace.quality)
         return trace
 
     def _best_eye(self, pyramid: Pyramid) -> tuple[Boundary, Boundary] | None:
@@ -65,11 +67,11 @@ class Encoder:
         for rank, spot in enumerate(spots):
             # Look on while in doubt; and a dark iris can outrank the faint pupil inside it.
             promising = rank < 3 and spot.support > 0.4 * spots[0].support
-            if not (promising or (rank < 8 and best < 0.13) or (eye and eye[0].surrounds(spot))):
+            if not (promising or (rank < 8 and best < 0.17) or (eye and eye[0].surrounds(spot))):
                 continue
             pupil = self.pupil(pyramid, spot)
             iris = self.iris(pyramid, pupil)
-            score = likeness(pyramid, pupil, iris)
+            score = likeness(pyramid, pupil, iris) * min(iris.radius / 30, 1)
             if score > best:
                 best, eye = score, (pupil, iris)
         return eye

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur_around, quantile
+from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur, blur_around, quantile
 
 ROWS, COLUMNS = 64, 512
 
@@ -36,9 +36,11 @@ class Unwrap:
     """Samples the ring between the boundaries and evens out its lighting."""
 
     #: Clearance from the upper and the lower lid, in iris radii.
-    clearance: tuple[float, float] = (0.05, 0.03)
-    #: Deviations below and above the local grey at which a cell is a lash or a glint.
-    outliers: tuple[float, float] = (4.0, 4.5)
+    clearance: tuple[float, float] = (0.03, 0.02)
+    #: Deviations below the local grey at which a cell in the upper half is a lash.
+    lash: float = 5.0
+    #: Deviations above the local grey at which a cell is a glint.
+    glint: float = 5.0
 
     def __call__(
         self, pyramid: Pyramid, pupil: Boundary, iris: Boundary, lids: tuple[Lid, Lid]
@@ -53,8 +55,12 @@ class Unwrap:
         if open_eye.sum() < 64:
             return Texture(grey, np.zeros_like(grey), np.zeros_like(open_eye))
         residual = grey - _local_mean(grey, open_eye, 8.0)
-        spread = 1.48 * quantile(np.abs(residual[open_eye][::3]), 0.5) + 0.2
-        odd = (residual < -self.outliers[0] * spread) | (residual > self.outliers[1] * spread)
+        # Measured below the pupil, clear of lashes, and row by row: the inner iris is livelier.
+        below = (residual * open_eye)[:, : COLUMNS // 2]
+        overall = 1.48 * quantile(np.abs(residual[open_eye][::3]), 0.5) + 0.2
+        by_row = 1.25 * np.abs(below).sum(axis=1) / (open_eye[:, : COLUMNS // 2].sum(axis=1) + 1)
+        spread = np.clip(blur(by_row.astype(np.float32)[:, None], 0, 3), overall, 2 * overall)
+        odd = (residual > self.glint * spread) | ((residual < -self.lash * spread) & (ys < pupil.y))
         usable = open_eye & (cv2.dilate(odd.view(np.uint8), np.ones((3, 5), np.uint8)) == 0)
         return Texture(grey, (grey - _local_mean(grey, usable, 2.0)) * usable, usable)
 

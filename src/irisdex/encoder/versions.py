@@ -15,13 +15,21 @@ from irisdex.encoder.geometry import Array
 from irisdex.encoder.locate import PupilSearch
 from irisdex.encoder.occlusion import LidFit
 from irisdex.encoder.pipeline import Encoder
+from irisdex.encoder.quality import Gate
 from irisdex.encoder.texture import Texture, Unwrap
 from irisdex.errors import InputError
 
 
 def _version_1(feature: str, features: Callable[[Texture], tuple[Array, Array]]) -> Encoder:
     return Encoder(
-        f"irisdex-{feature}-1", PupilSearch(), PupilFit(), IrisFit(), LidFit(), Unwrap(), features
+        f"irisdex-{feature}-1",
+        PupilSearch(),
+        PupilFit(),
+        IrisFit(),
+        LidFit(),
+        Unwrap(),
+        Gate(),
+        features,
     )
 
 

@@ -1,0 +1,163 @@
+"""Stage 5: quality figures, and the gate that refuses what would give a bad code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from irisdex.encoder.boundaries import likeness
+from irisdex.encoder.geometry import (
+    Array,
+    Boundary,
+    Pyramid,
+    blur,
+    blur_around,
+    directions,
+    quantile,
+)
+from irisdex.encoder.texture import Texture, sheet
+
+NO_IRIS = (
+    "no iris found: the eye is closed, mostly hidden, far out of focus or not in the image; "
+    "capture one open eye"
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Lower limits on the figures of `measure`, which have the same names."""
+
+    eye_likeness: float = 13.0
+    iris_radius: float = 28.0
+    usable_iris_area: float = 22.0
+    sharpness: float = 39.0
+    texture_contrast: float = 0.2
+    texture_to_noise: float = 1.15
+    texture_isotropy: float = 0.3
+
+    def __call__(self, quality: Mapping[str, float]) -> str | None:
+        """Why an eye with these figures is refused and what to do about it; None if it is not."""
+        short = {name for name, least in vars(self).items() if not quality[name] >= least}
+        # Blur also wears down the likeness, so a fair one is enough to blame the focus.
+        blurred = "sharpness" in short and quality["eye_likeness"] >= 0.8 * self.eye_likeness
+        if "eye_likeness" in short and not blurred:
+            return NO_IRIS
+        if "iris_radius" in short:
+            return (
+                f"iris too small: {2 * quality['iris_radius']:.0f} pixels across, and at least "
+                f"{2 * self.iris_radius:.0f} are needed; move closer or use a higher resolution"
+            )
+        if blurred:
+            return (
+                f"too blurred: sharpness is {quality['sharpness']:.0f}, and at least "
+                f"{self.sharpness:.0f} is needed; check the focus and hold still"
+            )
+        if "usable_iris_area" in short:
+            return (
+                f"eye closed or mostly hidden: {quality['usable_iris_area']:.0f}% of the iris "
+                f"shows, and at least {self.usable_iris_area:.0f}% is needed; open the eye wide "
+                "and keep it inside the frame"
+            )
+        if short:
+            return (
+                "no iris texture: the ring around the pupil is plain or shows only noise; "
+                "capture a real eye, well lit in near-infrared"
+            )
+        return None
+
+
+def measure(
+    pyramid: Pyramid, pupil: Boundary, iris: Boundary, texture: Texture
+) -> dict[str, float]:
+    """The quality figures of one eye, by name."""
+    height, width = pyramid.image.shape
+    dark, inner, edge_width = _pupil_edge(pyramid, pupil, iris)
+    outer, sclera = _limbus(pyramid, iris)
+    room = min(
+        (min(iris.x, width - 1 - iris.x) - iris.radius) / 0.6,
+        (min(iris.y, height - 1 - iris.y) - iris.radius) / 0.2,
+    )
+    ripple = float(np.square(pupil.ripples).sum() / 2) ** 0.5
+    offset = abs(complex(pupil.x - iris.x, pupil.y - iris.y))
+    weber = max(inner - dark, 0) / (1 + dark)
+    contrast, above_noise, isotropy = _pattern(pyramid.image, pupil, iris, texture)
+    return {
+        "usable_iris_area": 100 * _area_share(texture.usable, pupil.radius / iris.radius),
+        "iris_sclera_contrast": 100
+        * abs(sclera - outer)
+        / max(sclera + outer - 2 * dark, abs(sclera - outer), 1),
+        "iris_pupil_contrast": 100 * weber / (0.75 + weber),
+        "pupil_boundary_circularity": max(100 - 500 * ripple, 0),
+        "grey_scale_utilisation": _entropy(pyramid.image),
+        "iris_radius": iris.radius,
+        "pupil_dilation": 100 * pupil.radius / iris.radius,
+        "iris_pupil_concentricity": 100 * max(1 - offset / iris.radius, 0),
+        "margin_adequacy": 100 * min(max(room / iris.radius, 0), 1),
+        "sharpness": 100 / (1 + (edge_width / iris.radius / 0.04) ** 2),
+        "eye_likeness": 100 * likeness(pyramid, pupil, iris),
+        "texture_contrast": contrast,
+        "texture_to_noise": above_noise,
+        "texture_isotropy": isotropy,
+    }
+
+
+def _area_share(usable: Array, dilation: float) -> float:
+    """Outer rows of the texture stand for more of the iris than inner ones."""
+    return float(np.average(usable.mean(axis=1), weights=np.linspace(dilation, 1, len(usable))))
+
+
+def _entropy(image: Array) -> float:
+    counts = cv2.calcHist([image], [0], None, [256], [0, 256])
+    shares = counts[counts > 0] / image.size
+    return float(-(shares * np.log2(shares)).sum())
+
+
+def _across(pyramid: Pyramid, boundary: Boundary, steps: Array, pitch: float) -> Array:
+    """Grey levels, (64, len(steps)), at `steps` pixels outside a boundary."""
+    cos, sin = directions(64)
+    xs, ys = boundary.points(64)
+    return pyramid.sample(
+        xs[:, None] + cos[:, None] * steps, ys[:, None] + sin[:, None] * steps, pitch
+    )
+
+
+def _pupil_edge(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[float, float, float]:
+    """The grey of pupil and iris, and the standard deviation of the blur between them."""
+    reach = min(0.16 * iris.radius, 0.7 * pupil.radius, 0.7 * abs(iris.radius - pupil.radius) + 1)
+    steps, pitch = np.linspace(-reach, reach, 33, retstep=True)
+    lower_half = _across(pyramid, pupil, steps, float(pitch))[:33]
+    profile = np.sort(lower_half, axis=0)[8:25].mean(axis=0)
+    dark, light = float(profile[:8].min()), float(profile[-8:].mean())
+    steepest = float((profile[2:] - profile[:-2]).max()) / (2 * float(pitch))
+    return dark, light, max(light - dark, 1) / max(steepest, 1e-3) / (2 * np.pi) ** 0.5
+
+
+def _limbus(pyramid: Pyramid, iris: Boundary) -> tuple[float, float]:
+    """The grey just inside and just outside the iris, at its sides."""
+    steps = np.array([-0.2, -0.15, -0.1, 0.1, 0.15, 0.2]) * iris.radius
+    sides = _across(pyramid, iris, steps, iris.radius / 40)[np.r_[-2:6, 27:35]]
+    return quantile(sides[:, :3], 0.5), quantile(sides[:, 3:], 0.5)
+
+
+def _pattern(
+    image: Array, pupil: Boundary, iris: Boundary, texture: Texture
+) -> tuple[float, float, float]:
+    """Strength of the iris's pattern: in grey levels, against white noise, and against rings."""
+    inner = np.s_[8:52:2, ::4]
+    usable = texture.usable[inner]
+    if not usable.any():
+        return 0.0, 0.0, 0.0
+    contrast = quantile(np.abs(blur_around(texture.detail, 2.0, 1.0)[inner][usable]), 0.5)
+    radial = quantile(np.abs((texture.grey - blur(texture.grey, 0, 3.0))[inner][usable]), 0.5)
+
+    xs, ys = (np.rint(values[inner][usable]).astype(np.intp) for values in sheet(pupil, iris))
+    left, top = max(xs.min() - 8, 0), max(ys.min() - 8, 0)
+    patch = image[top : ys.max() + 9, left : xs.max() + 9].astype(np.float32)
+    at = ys - top, xs - left
+    smooth = blur(patch, 1.0, 1.0)
+    fine, coarse = (patch - smooth)[at], (smooth - blur(smooth, 2.0, 2.0))[at]
+    fine_size, coarse_size = (quantile(np.abs(band), 0.6) for band in (fine, coarse))
+    return contrast, coarse_size / (0.23 * fine_size + 0.01), contrast / (radial + 0.01)
