@@ -29,7 +29,7 @@ def say(*lines: object) -> None:
     write("".join(f"{printable(line)}\n" for line in lines))
 
 
-def write(text: str, *, err: bool = False) -> None:
+def write(text: str | bytes, *, err: bool = False) -> None:
     for bar in _bars:
         if (sys.stderr if err else sys.stdout).isatty():
             bar.clear()

@@ -18,8 +18,18 @@ Decorator = Callable[[Command], Command]
 METHODS = ("auto", "exact", "cascade", "incremental", "bloom-tree")
 _RATE = click.FloatRange(0, 1, min_open=True)
 
-gallery_argument = click.argument("gallery_path", metavar="GALLERY")
 sources_argument = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)
+set_option = click.option(
+    "-o", "--out", metavar="SET.npz", required=True, help="The template set to write."
+)
+skip_damaged_option = click.option(
+    "--skip-damaged", is_flag=True, help="Take what is intact from a damaged gallery."
+)
+features_option = click.option(
+    "--features",
+    metavar="NAME",
+    help="log-gabor, wavelet or a full encoder name. [default: the most accurate]",
+)
 
 _SOURCE = {
     "id": click.option("--id", metavar="ID", help="The one person whom all sources show."),
@@ -46,11 +56,7 @@ _SOURCE = {
     "encoder": click.option(
         "--encoder", metavar="NAME", help="What made the templates whose files name no encoder."
     ),
-    "features": click.option(
-        "--features",
-        metavar="NAME",
-        help="log-gabor, wavelet or a full encoder name. [default: the most accurate]",
-    ),
+    "features": features_option,
     "jobs": click.option(
         "--jobs",
         "-j",
@@ -121,9 +127,9 @@ def source_options(*, without: Sequence[str] = ()) -> Decorator:
     return gathered("options", sources.Options, _without(_SOURCE, without))
 
 
-def search_options(*, without: Sequence[str] = ()) -> Decorator:
-    """Gives the command `search`, the keyword arguments of a gallery's searches."""
-    return gathered("search", dict, _without(_SEARCH, without))
+def search_options(*names: str) -> Decorator:
+    """Gives the command `search`: these keyword arguments of a gallery's searches, or all."""
+    return gathered("search", dict, {name: _SEARCH[name] for name in names or _SEARCH})
 
 
 def _without(options: dict[str, Decorator], names: Sequence[str]) -> dict[str, Decorator]:

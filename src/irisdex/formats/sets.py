@@ -19,7 +19,7 @@ from irisdex.formats.npy import ArrayReader, write_rows
 from irisdex.templates import MAX_BITS, Templates, require_templates
 
 MAGIC = b"PK"
-MAX_TEXT = 4096
+MAX_TEXT = 16_384
 
 _BATCH_BYTES = 32 << 20
 _MAX_BATCH = 65_536

@@ -2,17 +2,17 @@
 
 from irisdex.sources.finding import find
 from irisdex.sources.labelled import Labelled, read_labelled
-from irisdex.sources.layout import LayoutError, check_depth, check_people, lookalikes
+from irisdex.sources.layout import CrowdedError, check_depth, check_people, lookalikes, rounds
 from irisdex.sources.options import Options
-from irisdex.sources.reading import read
+from irisdex.sources.reading import preview, read
 from irisdex.sources.records import Batch, Entry, Failure, Outcome, Samples, batched
 
 __all__ = [
     "Batch",
+    "CrowdedError",
     "Entry",
     "Failure",
     "Labelled",
-    "LayoutError",
     "Options",
     "Outcome",
     "Samples",
@@ -21,6 +21,8 @@ __all__ = [
     "check_people",
     "find",
     "lookalikes",
+    "preview",
     "read",
     "read_labelled",
+    "rounds",
 ]

@@ -1,4 +1,4 @@
-"""Noticing that a source folder lies one level too high or too low."""
+"""Guards against a wrong gallery, as from a source one folder too high or too low."""
 
 from __future__ import annotations
 
@@ -20,8 +20,32 @@ _SAME_EYE_RATE = 1e-3
 _BLATANT = 10
 
 
-class LayoutError(InputError):
-    """The ids that a source gives cannot be its people's."""
+class CrowdedError(InputError):
+    """The ids of a source each stand for several people."""
+
+
+def rounds(found: Sequence[Entry | Failure]) -> list[list[Entry | Failure]]:
+    """Order files for enrolment, one round after another.
+
+    Within a round each person's files are consecutive. An id that a second folder gives again
+    waits for a later round, as does each template set, so that it is checked against the first.
+    """
+    roots: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    sets: list[list[Entry | Failure]] = []
+    failures: list[Entry | Failure] = []
+    for entry in found:
+        if isinstance(entry, Failure):
+            failures.append(entry)
+        elif not (entry.listed or entry.stated) and entry.name.lower().endswith(".npz"):
+            sets.append([entry])
+        else:
+            root = "" if entry.stated or not entry.id else entry.path[: -len(entry.name)]
+            roots[entry.id].setdefault(root, []).append(entry)
+    ordered = defaultdict(list, {0: failures})
+    for places in roots.values():
+        for number, entries in enumerate(places.values()):
+            ordered[number] += entries
+    return [part for part in (*ordered.values(), *sets) if part]
 
 
 def check_depth(found: Sequence[Entry | Failure], options: Options | None = None) -> None:
@@ -33,14 +57,18 @@ def check_depth(found: Sequence[Entry | Failure], options: Options | None = None
     for entry in entries:
         folder = os.path.dirname(entry.path)  # noqa: PTH120 - runs for each of a million files
         if entry.listed and "/" not in entry.name and _is_eye_folder(folder):
-            raise LayoutError(
+            raise InputError(
                 f"{folder} is one eye's folder, so each image would become a person: give the "
                 "folder that holds the people's folders, or state the id"
             )
 
 
-def check_people(samples: Samples) -> None:
-    """Refuse samples whose ids, taken from folder names, each stand for many people."""
+def check_people(samples: Samples, *, first: bool = True) -> dict[str, str]:
+    """Ids, taken from folder names, that plainly stand for many people; each with the cause.
+
+    Raises `CrowdedError` if these samples are the `first` of a source and most look that way.
+    One person with a few poor captures does neither.
+    """
     names = samples.templates.names or ()
     counts = Counter(samples.ids)
     if not EYE_FOLDERS.keys().isdisjoint(map(str.lower, counts)):
@@ -50,22 +78,23 @@ def check_people(samples: Samples) -> None:
     for at, person in enumerate(samples.ids if largest else ()):
         if person in largest and from_folders(names[at])[0] == person:
             places[person].append(at)
-    alone = len(counts) == 1
-    checked, suspects, blatant = 0, {}, False
+    alone = first and len(counts) == 1
+    checked, suspects, blatant = 0, {}, []
     for person, rows in places.items():
         own = samples.take(rows[:: -(-len(rows) // _CAPTURES_CHECKED)])
         strangers = _strangers(own, alone)
         checked += len(own)
         if 3 * strangers >= len(own) and strangers >= (1 if alone else 2):
             suspects[person] = len(own)
-            blatant |= strangers >= _BLATANT
-    if blatant or 2 * sum(suspects.values()) > checked:
-        person = next(iter(suspects))
-        raise LayoutError(
-            f"the {counts[person]:,} captures under the id {person!r} show several people. "
-            "An id is the first folder below the source: give the folder that holds the people's "
-            "folders, or a pattern or manifest"
-        )
+            blatant += [person] * (strangers >= _BLATANT)
+    causes = {
+        person: f"the captures under the id {person!r} show several people. An id is the first "
+        "folder below the source: give the folder that holds the people's folders"
+        for person in suspects
+    }
+    if first and 2 * sum(suspects.values()) > checked:
+        raise CrowdedError(next(iter(causes.values())))
+    return {person: causes[person] for person in blatant}
 
 
 def lookalikes(samples: Samples) -> tuple[str, str] | None:
@@ -89,7 +118,7 @@ def _refuse_eye_names(labels: Iterable[tuple[str, str]]) -> None:
     for person, name in labels:
         # ID/EYE/IMAGE shows that the first level is a person, whatever their name.
         if person.lower() in EYE_FOLDERS and "/" in name and from_folders(name) == (person, None):
-            raise LayoutError(
+            raise InputError(
                 f"{name} would be a person named {person!r}. An id is the first folder below the "
                 "source: give the folder that holds the people's folders, or state the id"
             )

@@ -58,7 +58,7 @@ def read(
                     if outcomes is None:
                         size = formats.count_templates(entry.path) or 1
                         total += size - 1
-                    for outcome in read_set(entry, options) if outcomes is None else outcomes:
+                    for outcome in _read_set(entry, options) if outcomes is None else outcomes:
                         if isinstance(outcome, Samples):
                             kind = kind or (outcome.templates.shape, outcome.templates.encoder)
                             outcome.templates.require_kind(*kind)
@@ -71,7 +71,30 @@ def read(
             report(done, total)
 
 
-def read_set(entry: Entry, options: Options) -> Iterator[Outcome]:
+def preview(
+    found: Sequence[Entry | Failure], options: Options | None = None
+) -> Iterator[Entry | Failure]:
+    """The id and eye that each file, or template in a set, would get. No image is decoded."""
+    options = options or Options()
+    for entry in found:
+        if isinstance(entry, Failure):
+            yield entry
+            continue
+        try:
+            if formats.content_of(entry.path) is not Content.SET:
+                yield entry._replace(id=options.person(entry))
+                continue
+            for outcome in _read_set(entry, options):
+                if isinstance(outcome, Failure):
+                    yield outcome
+                else:
+                    names, eyes = outcome.templates.names or (), outcome.templates.eyes
+                    yield from map(Entry, outcome.origins, names, outcome.ids, eyes)
+        except InputError as error:
+            yield entry.failure(error)
+
+
+def _read_set(entry: Entry, options: Options) -> Iterator[Outcome]:
     """A template set, in batches, named as its `ids` and `names` say."""
     start, count = 0, formats.count_templates(entry.path)
     if not count:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from irisdex.sources.naming import from_folders
 from irisdex.templates import Templates
 
 
@@ -64,6 +65,11 @@ class Samples:
         """One of these samples, turned away."""
         return Failure(self.origins[at], cause, self.ids[at], self.templates.eyes[at])
 
+    def unusual_ids(self) -> list[str]:
+        """The ids as a template set states them: empty wherever the name gives the same."""
+        pairs = zip(self.ids, self.templates.names or (), strict=True)
+        return [person * (person != from_folders(name)[0]) for person, name in pairs]
+
     @classmethod
     def concatenate(cls, parts: Sequence[Samples]) -> Samples:
         if len(parts) == 1:
@@ -100,7 +106,7 @@ def batched(
 ) -> Iterator[Batch]:
     """Gather outcomes into batches of at least `size` templates and failures, but for the last.
 
-    With `whole_people`, consecutive files of one person stay together.
+    With `whole_people`, consecutive files of one person stay together, up to twice that size.
     """
     held: list[Outcome] = []
     count, person = 0, None
@@ -112,7 +118,9 @@ def batched(
         held.append(outcome)
         count += len(samples) if samples else 1
         person = samples.ids[-1] if samples else person
-        if count >= size and (not whole_people or (samples and samples.in_set)):
+        if count >= size and (
+            not whole_people or count >= 2 * size or (samples and samples.in_set)
+        ):
             yield Batch.of(held)
             held, count = [], 0
     if held:

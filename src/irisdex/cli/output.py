@@ -1,0 +1,78 @@
+"""Results as text for people, or as JSON lines or CSV for programs."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from irisdex.cli import console
+from irisdex.cli.options import Decorator, gathered
+
+Record = Mapping[str, Any]
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+class Output:
+    """Prints each result in the one form that the user chose."""
+
+    def __init__(self, as_json: bool = False, as_csv: bool = False) -> None:
+        if as_json and as_csv:
+            raise click.UsageError("give --json or --csv, not both")
+        self._json, self._csv = as_json, as_csv
+        self._columns: Sequence[str] | None = None
+
+    @property
+    def for_people(self) -> bool:
+        return not (self._json or self._csv)
+
+    def begin(self, columns: Sequence[str]) -> None:
+        """State the CSV's columns, so that it has a header even without results."""
+        if self._columns is None:
+            self._columns = columns
+            if self._csv:
+                _write_rows([columns])
+
+    def result(self, record: Record, *lines: str, rows: Iterable[Record] | None = None) -> None:
+        """One result: `record` as JSON, `lines` as text, and `rows` (else `record`) as CSV."""
+        self.begin(list(record))
+        if self._json:
+            console.write(json.dumps(record) + "\n")
+        elif self._csv:
+            table = [record] if rows is None else rows
+            _write_rows([row.get(column) for column in self._columns or ()] for row in table)
+        else:
+            console.say(*lines)
+
+    def summary(self, line: str) -> None:
+        """A closing remark, which must not get among JSON or CSV results."""
+        (console.say if self.for_people else console.complain)(line)
+
+
+def output_options() -> Decorator:
+    """Gives the command `output`, an `Output`."""
+    options = {
+        "as_json": click.option("--json", "as_json", is_flag=True, help="One JSON object a line."),
+        "as_csv": click.option("--csv", "as_csv", is_flag=True, help="A CSV table, in UTF-8."),
+    }
+    return gathered("output", Output, options)
+
+
+def _write_rows(rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    console.write(text.getvalue().encode("utf-8", "backslashreplace"))
+
+
+def _as_text(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running an id such as =1+1."""
+    if isinstance(cell, (list, tuple)):
+        cell = " | ".join(map(str, cell))
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,87 @@
+"""Where the commands' galleries and workers are, and where they may write."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import irisdex
+from irisdex import formats, sources
+from irisdex.cli import console
+from irisdex.cli.options import Decorator, gathered
+from irisdex.errors import GalleryError, InputError
+
+if TYPE_CHECKING:
+    from irisdex.gallery import Gallery
+
+
+@dataclass(frozen=True)
+class Place:
+    """A command's GALLERY. Every command opens its gallery through this."""
+
+    path: str
+
+    def exists(self) -> bool:
+        return irisdex.Gallery.exists(self.path)
+
+    def open(self, **options: Any) -> Gallery:
+        """The gallery, closed when the command ends. `options` are those of `Gallery.open`."""
+        return _closing(irisdex.Gallery.open(self.path, **options))
+
+    def create(self) -> Gallery:
+        try:
+            return _closing(irisdex.Gallery.create(self.path))
+        except GalleryError:
+            if not self.exists():
+                raise
+            return self.open()  # another command has just created it
+
+
+def gallery_argument() -> Decorator:
+    """Adds GALLERY, and gives the command `place`, a `Place`."""
+    return gathered("place", Place, {"path": click.argument("path", metavar="GALLERY")})
+
+
+def read(
+    found: Sequence[sources.Entry | sources.Failure],
+    options: sources.Options,
+    like: Gallery | irisdex.Templates | None = None,
+) -> Generator[sources.Outcome, None, None]:
+    """Read sources with progress, as templates that go with those of `like`."""
+    kind = None if like is None or like.shape is None else (like.shape, like.encoder)
+
+    def outcomes() -> Generator[sources.Outcome, None, None]:
+        with console.progress("Reading") as progress:
+            yield from sources.read(found, options, kind=kind, progress=progress)
+
+    stream = outcomes()
+    click.get_current_context().call_on_close(stream.close)  # stops the workers after an error
+    return stream
+
+
+def require_set_path(path: str) -> None:
+    """Refuse to write a template set over anything but an earlier one."""
+    if os.path.isfile(path) and os.path.getsize(path):  # noqa: PTH113, PTH202 - these never raise
+        try:
+            formats.count_templates(path)
+        except InputError as error:
+            raise InputError(
+                f"{path} exists and is not a template set: choose another name"
+            ) from error
+
+
+def exit_after_salvage(gallery: Gallery, kept: int, salvaged: bool) -> None:
+    """End with status 1 if a copy of a damaged gallery lacks some of its templates."""
+    if salvaged and (lost := gallery.check().lost):
+        tally = console.Tally()
+        tally.done = kept
+        tally.fail(f"{person}: a damaged template was left out" for person in lost)
+        tally.exit()
+
+
+def _closing(gallery: Gallery) -> Gallery:
+    return click.get_current_context().with_resource(gallery)
