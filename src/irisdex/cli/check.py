@@ -24,7 +24,7 @@ def command(place: places.Place, output: Output) -> None:
     lines = [
         *report.problems,
         *(
-            f"{person}: {'a template is lost' if person in lost else 'damaged, but can be repaired'}"
+            f"{person}: {'a template is lost' if person in lost else 'damaged, but repairable'}"
             for person in report.affected
         ),
         f"The gallery is sound: {counted(report.templates, 'template')} checked."

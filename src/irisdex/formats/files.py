@@ -71,6 +71,16 @@ def read_all(stream: BinaryIO, limit: int, what: str) -> bytes:
     return stream.read()
 
 
+def make_folder(path: FilePath) -> Path:
+    """Create a folder for results, with those above it, unless it is there."""
+    folder = as_path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be made a folder: {error.strerror or error}") from error
+    return folder
+
+
 @contextmanager
 def writing(path: FilePath) -> Iterator[BinaryIO]:
     """Write a file that only its owner can read. It appears complete and synced, or not at all."""

@@ -25,6 +25,7 @@ class Labelled:
 
     templates: Templates
     ids: tuple[str, ...]
+    origins: tuple[str, ...]  # each file's path; in a set, the name
     failures: tuple[Failure, ...]
     encoded: bool  # made from images just now, so other features can be had from the same source
 
@@ -70,6 +71,7 @@ def read_labelled(
     return Labelled(
         samples.templates,
         tuple(same.get(person, person) for person in samples.ids),
+        tuple(samples.origins),
         tuple(
             failure._replace(id=same.get(failure.id or "", failure.id))
             for failure in failures
