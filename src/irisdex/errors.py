@@ -14,7 +14,12 @@ class NoIrisError(IrisdexError):
 
 
 class UnusableTemplateError(IrisdexError):
-    """A code carries too little information to enrol or to search with."""
+    """A code carries too little information to enrol or to search with.
+
+    From `Gallery.add`, `reasons` gives the cause for each such template, by position.
+    """
+
+    reasons: dict[int, str]
 
 
 class GalleryError(IrisdexError):

@@ -1,0 +1,33 @@
+"""People and their templates, in memory or on disk, and the searches among them."""
+
+from irisdex.gallery._gallery import Gallery
+from irisdex.gallery._ids import check_ids
+from irisdex.gallery._results import (
+    Batch,
+    Capture,
+    Duplicates,
+    Enrolment,
+    Info,
+    Match,
+    Pair,
+    Refusal,
+    Report,
+    Results,
+    Verification,
+)
+
+__all__ = [
+    "Batch",
+    "Capture",
+    "Duplicates",
+    "Enrolment",
+    "Gallery",
+    "Info",
+    "Match",
+    "Pair",
+    "Refusal",
+    "Report",
+    "Results",
+    "Verification",
+    "check_ids",
+]

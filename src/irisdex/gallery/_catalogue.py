@@ -1,0 +1,294 @@
+"""Which slot is whose. Both kinds of gallery keep this in numbered pages of bytes.
+
+Pages hold many people each, so that a batch costs no Python work for each template and a
+checksum covers absence as well as presence. docs/gallery-format.md gives their layout.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex._checks import fraction, whole
+from irisdex.errors import DamagedGalleryError, GalleryError
+from irisdex.gallery._ids import Keys, keys_of
+from irisdex.gallery._results import Capture
+from irisdex.templates import MAX_BITS, Templates
+
+Slots = NDArray[np.uint64]
+Reader = Callable[[int], bytes]
+
+SETTINGS, LABELS, BUCKETS, FREE = (kind << 32 for kind in range(4))
+LABELS_PER_PAGE = 64
+NO_SLOTS: Slots = np.empty(0, np.uint64)
+
+_FREE_PER_PAGE = 512
+_BUCKET_LOAD = 512
+_MAX_SLOTS = 2**32 - 1
+_SLOT_BITS = np.uint64(_MAX_SLOTS)
+
+
+class Settings(NamedTuple):
+    """The page that every call reads first."""
+
+    salt: str | None = None
+    generation: int = 0  # rises whenever a template comes or goes
+    shape: tuple[int, int] | None = None
+    encoder: str | None = None
+    max_shift: int = 0
+    pinned: float | None = None
+    people: int = 0
+    templates: int = 0
+    slots: int = 0
+    masks: int = 0  # slots up to the last that has had a mask
+    free: int = 0  # height of the stack of vacant slots
+    hidden: int = 0  # of those, the topmost whose bytes may not be wiped yet
+    bucket_bits: int = 0
+
+    def encode(self) -> bytes:
+        return json.dumps(self._asdict()).encode()
+
+    @classmethod
+    def decode(cls, page: bytes) -> Settings:
+        try:
+            return cls(**json.loads(page))._checked()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise DamagedGalleryError(f"the catalogue's settings are not valid: {error}") from error
+
+    def _checked(self) -> Settings:
+        bytes.fromhex(self.salt)  # type: ignore[arg-type]
+        whole("generation", self.generation, 0, 2**63)
+        whole("max_shift", self.max_shift, 0)
+        whole("slots", self.slots, 0, _MAX_SLOTS if self.shape else 0)
+        whole("masks", self.masks, 0, self.slots)
+        whole("templates", self.templates, 0, self.slots)
+        whole("people", self.people, 0, self.templates)
+        whole("free", self.free, self.slots - self.templates, self.slots - self.templates)
+        whole("hidden", self.hidden, 0, self.free)
+        whole("bucket_bits", self.bucket_bits, 0, _bucket_bits(self.slots))
+        if self.pinned is not None:
+            fraction("pinned", self.pinned)
+        if self.shape is None:
+            return self
+        rows, cols = (whole("shape", side, 1, MAX_BITS) for side in self.shape)
+        whole("bits", rows * cols, 1, MAX_BITS)
+        return self._replace(shape=(rows, cols))
+
+
+class Catalogue:
+    """One state of the pages. Changes gather in `changes` until the store commits them."""
+
+    def __init__(self, settings: Settings, read: Reader) -> None:
+        self.settings = settings
+        self.changes: dict[int, bytes] = {}
+        self._stored = read
+
+    def update(self, **settings: Any) -> None:
+        self.settings = self.settings._replace(**settings)
+
+    def keys(self, ids: Sequence[str]) -> Keys:
+        return keys_of(ids, self.settings.salt)
+
+    def insert(
+        self, slots: Slots, ids: Sequence[str], keys: Keys, templates: Templates, newcomers: int
+    ) -> None:
+        """Note that `slots` now hold `templates`, and that `newcomers` of the ids are new."""
+        before = self.settings
+        eyes = templates.eyes
+        self._write_labels(slots, ids, eyes if any(eyes) else None, templates.names)
+        self._file(entries(keys, slots), before.templates + len(slots))
+        self.update(
+            generation=before.generation + 1,
+            shape=templates.shape,
+            encoder=templates.encoder,
+            max_shift=max(before.max_shift, templates.max_shift),
+            people=before.people + newcomers,
+            templates=before.templates + len(slots),
+            slots=max(before.slots, int(slots.max()) + 1),
+        )
+
+    def delete(self, captures: Sequence[Capture], leavers: int) -> Slots:
+        """Forget `captures`, which are the last of `leavers` people. Returns their slots."""
+        before = self.settings
+        slots = slots_of(captures)
+        gone = entries(self.keys([capture.id for capture in captures]), slots)
+        numbers = self._buckets_of(gone)
+        table = self._read_buckets(numbers)
+        self._write_buckets(numbers, table[~np.isin(table, gone, assume_unique=True)])
+        slots.sort()
+        self._write_labels(slots, None, None, None)
+        self.update(
+            generation=before.generation + 1,
+            people=before.people - leavers,
+            templates=before.templates - len(slots),
+        )
+        return slots
+
+    # Labels: the id, eye and name in each slot.
+
+    def captures(self, slots: Slots) -> list[Capture]:
+        """What is in each of `slots`. A vacant one has an empty id."""
+        found = []
+        pages: dict[int, list[str]] = {}
+        for slot in slots.tolist():
+            number, at = divmod(slot, LABELS_PER_PAGE)
+            if number not in pages:
+                pages[number] = self.labels(number)
+            id, eye, name = pages[number][at::LABELS_PER_PAGE]
+            found.append(Capture(id, slot, eye or None, name or None))
+        return found
+
+    def ids(self) -> set[str]:
+        found: set[str] = set()
+        for number in range(-(-self.settings.slots // LABELS_PER_PAGE)):
+            found.update(self.labels(number)[:LABELS_PER_PAGE])
+        return found - {""}
+
+    def labels(self, number: int) -> list[str]:
+        """A page's ids, then its eyes, then its names."""
+        if number * LABELS_PER_PAGE >= self.settings.slots and LABELS + number not in self.changes:
+            return [""] * (3 * LABELS_PER_PAGE)
+        try:
+            fields = self._read(LABELS + number).decode(errors="surrogatepass").split("\0")
+        except UnicodeDecodeError:
+            fields = []
+        if len(fields) != 3 * LABELS_PER_PAGE:
+            raise DamagedGalleryError(f"the catalogue's page of labels {number} is not valid")
+        return fields
+
+    def _write_labels(self, slots: Slots, *columns: Sequence[str | None] | None) -> None:
+        ids, eyes, names = columns
+        for start, stop in runs(slots, LABELS_PER_PAGE):
+            number, at = divmod(int(slots[start]), LABELS_PER_PAGE)
+            fields, blank = self.labels(number), [""] * (stop - start)
+            parts: tuple[Any, ...] = (
+                ids[start:stop] if ids else blank,
+                [eye or "" for eye in eyes[start:stop]] if eyes else blank,
+                names[start:stop] if names else blank,
+            )
+            for part in parts:
+                fields[at : at + len(part)] = part
+                at += LABELS_PER_PAGE
+            self.changes[LABELS + number] = "\0".join(fields).encode(errors="surrogatepass")
+
+    # Buckets: from the top half of an id's key to its slots.
+
+    def find(self, ids: Sequence[str], keys: Keys | None = None) -> dict[str, list[Capture]]:
+        """The captures of those of `ids` that are enrolled, by ascending slot."""
+        found: dict[str, list[Capture]] = {}
+        if not self.settings.templates or not ids:
+            return found
+        keys = self.keys(ids) if keys is None else keys
+        tags = distinct(keys & ~_SLOT_BITS)
+        table = self._read_buckets(self._buckets_of(tags))
+        starts = table.searchsorted(tags)
+        counts = table.searchsorted(tags | _SLOT_BITS, "right") - starts
+        if not (total := counts.sum()):
+            return found
+        positions = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(total)
+        candidates = np.sort(table[positions] & _SLOT_BITS)
+        wanted = set(ids)
+        for capture in self.captures(candidates):
+            if capture.id in wanted:
+                found.setdefault(capture.id, []).append(capture)
+        return found
+
+    def bucket(self, number: int) -> Slots:
+        return self._read_numbers(BUCKETS + number)
+
+    def _file(self, new: Slots, total: int) -> None:
+        if total > _MAX_SLOTS:
+            raise GalleryError(f"a gallery holds at most {_MAX_SLOTS:,} templates: use shards")
+        old_bits, bits = self.settings.bucket_bits, _bucket_bits(total)
+        regroup = bits > old_bits
+        numbers = np.arange(1 << old_bits, dtype=np.uint64) if regroup else self._buckets_of(new)
+        table = np.concatenate([self._read_buckets(numbers), new])
+        table.sort()
+        if regroup:
+            self.update(bucket_bits=bits)
+            numbers = np.arange(1 << bits, dtype=np.uint64)
+        self._write_buckets(numbers, table)
+
+    def _buckets_of(self, values: Slots) -> Slots:
+        return distinct(values >> np.uint64(32) >> np.uint64(32 - self.settings.bucket_bits))
+
+    def _read_buckets(self, numbers: Slots) -> Slots:
+        if not self.settings.slots:
+            return NO_SLOTS
+        return np.concatenate([self.bucket(number) for number in numbers.tolist()])
+
+    def _write_buckets(self, numbers: Slots, table: Slots) -> None:
+        lowest = numbers << np.uint64(32 - self.settings.bucket_bits) << np.uint64(32)
+        bounds = pairwise([*table.searchsorted(lowest).tolist(), len(table)])
+        for number, (start, stop) in zip(numbers.tolist(), bounds, strict=True):
+            self._write_numbers(BUCKETS + number, table[start:stop])
+
+    # The stack of vacant slots, which only a gallery on disk needs.
+
+    def top_free(self, count: int) -> Slots:
+        """The `count` slots on top of the stack, ascending."""
+        height = self.settings.free
+        slots = np.sort(self._free_from(height - count)[(height - count) % _FREE_PER_PAGE :])
+        if len(slots) != count or (slots >= self.settings.slots).any():
+            raise DamagedGalleryError("the catalogue's list of vacant slots is not valid")
+        return slots
+
+    def push_free(self, slots: Slots) -> None:
+        height = self.settings.free
+        # Descending, so that the lowest are used again first.
+        stack = np.concatenate([self._free_from(height), slots[::-1]])
+        for start in range(0, len(stack), _FREE_PER_PAGE):
+            number = (height + start) // _FREE_PER_PAGE
+            self._write_numbers(FREE + number, stack[start : start + _FREE_PER_PAGE])
+        self.update(free=height + len(slots))
+
+    def _free_from(self, position: int) -> Slots:
+        """The stack from the start of the page that has `position`."""
+        first, height = position // _FREE_PER_PAGE, self.settings.free
+        numbers = range(first, -(-height // _FREE_PER_PAGE))
+        stack = np.concatenate([NO_SLOTS, *(self._read_numbers(FREE + n) for n in numbers)])
+        return stack[: height - first * _FREE_PER_PAGE]
+
+    def _read(self, page: int) -> bytes:
+        return self.changes[page] if page in self.changes else self._stored(page)
+
+    def _read_numbers(self, page: int) -> Slots:
+        data = self._read(page)
+        return np.frombuffer(data, "<u8", len(data) // 8).astype(np.uint64, copy=False)
+
+    def _write_numbers(self, page: int, numbers: Slots) -> None:
+        self.changes[page] = numbers.astype("<u8", copy=False).tobytes()
+
+
+def entries(keys: Keys, slots: Slots) -> Slots:
+    """What the buckets hold for these templates."""
+    return (keys & ~_SLOT_BITS) | slots
+
+
+def slots_of(captures: Sequence[Capture]) -> Slots:
+    return np.array([capture.slot for capture in captures], np.uint64)
+
+
+def distinct(values: Slots) -> Slots:
+    """Like `numpy.unique`, which is several times slower for a million values."""
+    if len(values) < 2:
+        return values
+    ordered = np.sort(values)
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+
+
+def runs(slots: Slots, page: int | None = None) -> Iterator[tuple[int, int]]:
+    """The bounds of each run of consecutive `slots` that stays within one `page` of them."""
+    ends = slots[1:] != slots[:-1] + np.uint64(1)
+    if page is not None:
+        ends |= slots[1:] % np.uint64(page) == 0
+    return pairwise([0, *(np.flatnonzero(ends) + 1).tolist(), len(slots)] if len(slots) else [])
+
+
+def _bucket_bits(templates: int) -> int:
+    return (max(templates - 1, 0) // _BUCKET_LOAD).bit_length()

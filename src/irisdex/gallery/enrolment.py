@@ -1,0 +1,237 @@
+"""What is checked before templates are stored. It asks a gallery only through its public calls."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex import _core
+from irisdex.errors import InputError, UnusableTemplateError
+from irisdex.gallery._ids import check_ids, check_names, keys_of
+from irisdex.gallery._results import Batch, Refusal
+from irisdex.gallery._search import reasons, stage, verification_rates
+from irisdex.gallery._store import Progress
+from irisdex.templates import Templates, require_templates
+
+if TYPE_CHECKING:
+    from irisdex.gallery._gallery import Gallery
+
+Flags = NDArray[np.bool_]
+
+_CHUNK = 4096
+
+
+class Screening(NamedTuple):
+    """Which templates of a batch to store, how many are stored already, and the refusals."""
+
+    keep: Flags
+    repeated: int
+    refused: tuple[Refusal, ...]
+
+
+def check_batch(ids: str | Iterable[str], templates: Templates) -> list[str]:
+    """One valid id for each of `templates`. A lone string stands for all."""
+    count = len(require_templates("templates", templates))
+    checked = check_ids(ids) * count if isinstance(ids, str) else check_ids(ids)
+    if len(checked) != count:
+        raise InputError(f"expected {count} ids, one for each template, got {len(checked)}")
+    check_names(templates.names or ())
+    return checked
+
+
+def require_usable(ids: Sequence[str], templates: Templates) -> None:
+    """Raise if any template is degenerate. The error names them all, and has their `reasons`."""
+    if flawed := reasons(_core.find_flaws(templates)):
+        names = templates.names
+        causes = (
+            f"{at} ({ids[at]!r:.80}{f', {names[at]}' if names else ''}): {why}"
+            for at, why in flawed.items()
+        )
+        error = UnusableTemplateError(
+            f"nothing was stored: {len(flawed)} of {len(ids)} templates are unusable: "
+            + "; ".join(f"template {cause}" for cause in causes)
+        )
+        error.reasons = flawed
+        raise error
+
+
+def select(ids: list[str], templates: Templates, keep: Flags) -> tuple[list[str], Templates]:
+    """The part of a batch that `keep` marks. Nothing is copied if that is all of it."""
+    if keep.all():
+        return ids, templates
+    return [ids[at] for at in np.flatnonzero(keep).tolist()], templates[keep]
+
+
+def find_repeats(
+    ids: Sequence[str], templates: Templates, stored: Iterable[Batch]
+) -> tuple[Flags, set[str]]:
+    """Which templates repeat a `stored` or an earlier one of their id, and the stored ids."""
+    seen: set[bytes] = set()
+    known: set[str] = set()
+    for batch in stored:
+        seen.update(_digests(batch.ids, batch.templates))
+        known.update(batch.ids)
+    suspect = _shared(keys_of(ids, None) ^ _glimpse(templates))
+    if known:
+        suspect |= np.fromiter(map(known.__contains__, ids), bool, len(ids))
+    repeated = np.zeros(len(ids), bool)
+    positions = np.flatnonzero(suspect)
+    for start in range(0, len(positions), _CHUNK):
+        part = positions[start : start + _CHUNK].tolist()
+        digests = _digests([ids[at] for at in part], templates[part])
+        for at, digest in zip(part, digests, strict=True):
+            repeated[at] = digest in seen
+            seen.add(digest)
+    return repeated, known
+
+
+def screen(
+    gallery: Gallery,
+    ids: list[str],
+    templates: Templates,
+    *,
+    check_duplicates: bool = False,
+    allow_mismatch: bool = False,
+    threshold: float | None = None,
+    max_shift: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Screening:
+    """Decide what `Gallery.enroll` stores, given ids from `check_batch`."""
+    flaws = _core.find_flaws(templates)
+    refused = [Refusal(at, ids[at], "unusable", why) for at, why in reasons(flaws).items()]
+    repeated, known = find_repeats(ids, templates, gallery.batches(among=ids))
+    keep = ~repeated & (flaws == 0)
+    repeated &= flaws == 0
+    if max_shift is None:
+        max_shift = max(templates.max_shift, gallery.max_shift or 0)
+    if threshold is None:
+        threshold = gallery.pinned_threshold
+
+    def refuse(refusals: Iterable[Refusal]) -> None:
+        for refusal in list(refusals):
+            refused.append(refusal)
+            keep[refusal.position] = False
+
+    if known and not allow_mismatch:
+        refuse(_mismatches(gallery, _group(ids, keep, known), templates, threshold, max_shift))
+    if check_duplicates and keep.any():
+        options = {"threshold": threshold, "max_shift": max_shift, "threads": threads}
+        suspects = _suspects(gallery, *select(ids, templates, keep), options, progress)
+        for id, positions in _group(ids, keep, suspects).items():
+            score, other, where = suspects[id]
+            why = f"matches {other!r}, who is {where} (score {score:.3f})"
+            refuse(Refusal(at, id, "duplicate", why, other, score) for at in positions)
+    refused.sort(key=lambda refusal: refusal.position)
+    return Screening(keep, int(repeated.sum()), tuple(refused))
+
+
+def _group(ids: Sequence[str], keep: Flags, people: Iterable[str]) -> dict[str, list[int]]:
+    wanted = set(people)
+    groups: dict[str, list[int]] = {}
+    for at in np.flatnonzero(keep).tolist():
+        if ids[at] in wanted:
+            groups.setdefault(ids[at], []).append(at)
+    return groups
+
+
+def _mismatches(
+    gallery: Gallery,
+    groups: dict[str, list[int]],
+    templates: Templates,
+    threshold: float | None,
+    max_shift: int,
+) -> Iterator[Refusal]:
+    options = _core.Options(max_shift=max_shift, threads=1)
+    for id, positions in groups.items():
+        old, new = gallery.templates(id), templates[positions]
+        limit = threshold
+        if limit is None:
+            rates = verification_rates(None)
+            limit = gallery.threshold_for(comparisons=len(old), max_shift=max_shift, **rates)
+        scores = _core.compare(new, old, options)["score"].min(axis=1)
+        # A capture that matches the person vouches for others. Eye labels may be swapped.
+        matched = latest = scores <= limit
+        while latest.any() and not matched.all():
+            close = _core.compare(new, new[latest], options)["score"].min(axis=1) <= limit
+            latest, matched = close & ~matched, close | matched
+        strays = np.flatnonzero(~matched).tolist()
+        eyes, enrolled = new.eyes, set(old.eyes)
+        # If one eye is a stranger's, then an eye that the person has not enrolled is in doubt too.
+        if any(None in enrolled or eyes[at] in (None, *enrolled) for at in strays):
+            for at in strays:
+                why = (
+                    f"does not match what is enrolled for {id!r} (score {scores[at]:.3f}, "
+                    f"threshold {limit:.3f}), so it may be another person's"
+                )
+                yield Refusal(positions[at], id, "mismatch", why, None, float(scores[at]))
+
+
+def _suspects(
+    gallery: Gallery,
+    ids: list[str],
+    templates: Templates,
+    options: dict[str, Any],
+    progress: Progress | None,
+) -> dict[str, tuple[float, str, str]]:
+    """For each id that matches an enrolled or an earlier one: the score, that id, and which."""
+    people = list(dict.fromkeys(ids))
+    rank = {id: at for at, id in enumerate(people)}
+    batch = _core.Index(templates.shape)
+    batch.add(np.array([rank[id] for id in ids], np.uint64), templates)
+    size = gallery.info().templates
+    if options["threshold"] is None:
+        options = options | {
+            "threshold": _joint_threshold(gallery, templates, batch, size, options)
+        }
+    across, within = len(ids) * size, len(ids) ** 2 // 2
+    found: list[tuple[str, float, str, str]] = []
+    step = stage(progress, 0, across, across + within)
+    for id, matches in zip(ids, gallery.identify(templates, 2, progress=step, **options)):
+        found += [(id, m.score, m.id, "enrolled already") for m in matches if m.id != id]
+    step = stage(progress, across, within, across + within)
+    pairs = batch.duplicates(0, len(ids), _core.Options(progress=step, **options)).matches
+    for slot, other, score in pairs[["probe", "id", "score"]].tolist():
+        earlier, later = sorted((rank[ids[slot]], other))
+        found.append((people[later], score, people[earlier], "earlier in this batch"))
+    return {id: (score, other, where) for id, score, other, where in sorted(found, reverse=True)}
+
+
+def _joint_threshold(
+    gallery: Gallery, templates: Templates, batch: _core.Index, size: int, options: dict[str, Any]
+) -> float:
+    """The default threshold of a gallery that held the batch too."""
+    union = _core.Index(templates.shape)
+    for sample in (gallery.sample(), templates[batch.sample().astype(np.intp)]):
+        if sample is not None:
+            union.add(np.arange(len(sample), dtype=np.uint64) + np.uint64(len(union)), sample)
+    return union.threshold(_core.Options(comparisons=size + len(templates), **options))
+
+
+def _glimpse(templates: Templates) -> NDArray[np.uint64]:
+    """Eight bytes from the middle of each code, which tell nearly all of them apart."""
+    whole_bytes = templates.shape[0] * templates.shape[1] // 8
+    if whole_bytes < 8:
+        return np.zeros(len(templates), np.uint64)
+    start = (whole_bytes - 8) // 2
+    return templates.packed_codes[:, start : start + 8].view(np.uint64)[:, 0]
+
+
+def _shared(values: NDArray[np.uint64]) -> Flags:
+    """Which of `values` occur more than once."""
+    ordered = np.sort(values)
+    return np.isin(values, ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def _digests(ids: Sequence[str], templates: Templates) -> Iterator[bytes]:
+    ones = np.packbits(np.ones(templates.shape, bool))
+    bits = np.empty((len(templates), 2, len(ones)), np.uint8)
+    bits[:, 0] = templates.packed_codes
+    bits[:, 1] = ones if templates.packed_masks is None else templates.packed_masks
+    bits[:, :, -1] &= ones[-1]
+    for id, row in zip(ids, bits, strict=True):
+        yield hashlib.sha256(row.data).digest() + id.encode()
