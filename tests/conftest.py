@@ -1,7 +1,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from irisdex import InputError, _core
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +14,50 @@ def data():
     if not folder:
         pytest.skip("needs real eye data: set IRISDEX_DATA to its folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    """The names of the kernels that this CPU runs."""
+    before, names = _core.kernel(), []
+    for name in ("portable", "avx2", "avx512", "neon"):
+        try:
+            _core.use_kernel(name)
+        except InputError:
+            continue
+        names.append(name)
+    _core.use_kernel(before)
+    return names
+
+
+@pytest.fixture
+def each_kernel(kernels):
+    """A generator function that switches to each kernel in turn."""
+    before = _core.kernel()
+
+    def switch():
+        for name in kernels:
+            _core.use_kernel(name)
+            yield name
+
+    yield switch
+    _core.use_kernel(before)
+
+
+@pytest.fixture(scope="session")
+def numpy_compare():
+    """The score's definition in plain NumPy: (scores, shifts), each (probes, references)."""
+
+    def compare(probes, references, max_shift, normalise=True):
+        shifts = np.array(sorted(range(-max_shift, max_shift + 1), key=abs))
+        codes, masks, scores = references.codes, references.masks, []
+        for shift in shifts:
+            usable = np.roll(probes.masks, shift, axis=-1)[:, None] & masks
+            differ = np.roll(probes.codes, shift, axis=-1)[:, None] != codes
+            n, d = usable.sum((2, 3)), (usable & differ).sum((2, 3))
+            plain = np.where(n > 0, d / np.maximum(n, 1), 0.5)
+            weight = np.sqrt(n / np.prod(probes.shape)) if normalise else 1
+            scores.append(0.5 - (0.5 - plain) * weight)
+        return np.min(scores, axis=0), shifts[np.argmin(np.round(scores, 13), axis=0)]
+
+    return compare

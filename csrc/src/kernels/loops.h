@@ -1,0 +1,34 @@
+/* The inner loops, written once. Each instruction set's file includes vec.h, defines the
+ * following, and includes this file to get its table.
+ *
+ *   TABLE, NAME           the table's symbol and the kernel's name
+ *   HELD                  templates whose tallies fit in the registers; divides IX_TILE
+ *   tally(sum, x)         adds the set bits of x to a sum that starts as zeros
+ *   TALLY_RUN             how often that may be done before the sum could overflow
+ *   widen(sum)            such a sum as one count in each 64-bit lane
+ *   totals(v, out)        the sum over the lanes of each of HELD vectors
+ *   OWN_LOGIC             if it has better versions of the next three functions
+ */
+
+#ifndef OWN_LOGIC
+INLINE vec differing(vec a, vec b, vec mask) { return (a ^ b) & mask; }
+INLINE vec parity(vec a, vec b, vec c) { return a ^ b ^ c; }
+INLINE vec majority(vec a, vec b, vec c) { return (a & b) | ((a ^ b) & c); }
+#endif
+
+#include "count_loops.h"
+#include "vote_loops.h"
+
+#include "item_loops.h"
+#include "paper_loops.h"
+
+const ix_kernels TABLE = {
+    .name = NAME,
+    .count = count_tile,
+    .sift = sift,
+    .vote = vote,
+    .sift_sketches = sift_sketches,
+    .transpose = transpose,
+    .checksum = checksum,
+    .papers = PAPER_KERNELS,
+};

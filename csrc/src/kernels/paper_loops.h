@@ -1,0 +1,3 @@
+/* The two papers' inner loops. See loops.h for the vocabulary. */
+
+#define PAPER_KERNELS {0}

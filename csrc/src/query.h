@@ -1,0 +1,44 @@
+/* One probe's search on one thread, and the exact scan that every method ends in. */
+#ifndef IX_QUERY_H
+#define IX_QUERY_H
+
+#include "index.h"
+#include "plan.h"
+#include "results.h"
+
+typedef struct {
+    const irisdex_index *index;
+    const irisdex_options *options; /* with the threshold filled in */
+    ix_probe probe;
+    ix_plan plan;
+    bool cascaded;
+
+    uint64_t number;     /* goes into each match */
+    uint64_t first_slot; /* earlier ones are left out */
+    bool has_id;         /* the probe is this enrolled person, who is left out */
+    uint64_t id;
+
+    ix_matches matches;
+    size_t rank_at;     /* the number of matches at which to drop all but the best k */
+    double cutoff;      /* the threshold, or the k-th best score so far */
+    uint64_t work_bits; /* compared so far */
+} ix_query;
+
+/* Forgets the matches so far. */
+void ix_query_restart(ix_query *query);
+
+/* Whether the search covers a slot, apart from its subset. */
+static inline bool ix_query_covers(const ix_query *query, uint64_t slot, ix_entry entry) {
+    return ix_in_use(entry) && slot >= query->first_slot && !(query->has_id && entry.id == query->id);
+}
+
+/* Scores one slot at every shift. */
+irisdex_status ix_score_slot(ix_query *query, uint64_t slot, ix_entry entry);
+
+/* Scores each slot of a block that the search covers. */
+irisdex_status ix_score_block(ix_query *query, uint64_t block);
+
+/* Starts to load a slot's template, if it has one. */
+void ix_prefetch_slot(const irisdex_index *index, uint64_t slot);
+
+#endif

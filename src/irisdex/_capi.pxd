@@ -1,0 +1,104 @@
+# Mirrors the parts of irisdex.h and irisdex_storage.h that Python uses.
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "irisdex.h" nogil:
+    """
+    static const irisdex_options default_options = IRISDEX_OPTIONS_INIT;
+    """
+    ctypedef int32_t irisdex_status
+    enum:
+        IRISDEX_OK, IRISDEX_INVALID, IRISDEX_NO_MEMORY, IRISDEX_UNUSABLE, IRISDEX_CANCELLED
+        IRISDEX_IO, IRISDEX_DAMAGED, IRISDEX_READ_ONLY
+    enum:
+        IRISDEX_AUTO, IRISDEX_EXACT, IRISDEX_CASCADE
+
+    const char *irisdex_version()
+    const char *irisdex_last_error()
+    const char *irisdex_kernel()
+    irisdex_status irisdex_use_kernel(const char *name)
+
+    ctypedef struct irisdex_templates:
+        uint32_t rows, cols
+        size_t count
+        const uint8_t *codes
+        const uint8_t *masks
+
+    irisdex_status irisdex_find_flaws(const irisdex_templates *templates, uint8_t *flaws)
+    const char *irisdex_flaw_message(uint8_t flaw)
+
+    ctypedef int (*irisdex_progress)(void *context, uint64_t done, uint64_t total) noexcept nogil
+
+    ctypedef struct irisdex_options:
+        int32_t max_shift
+        uint32_t plain, threads, method, keep_ties
+        uint64_t k
+        double threshold, false_identification_rate, false_match_rate, comparisons
+        const uint64_t *slots
+        uint64_t slot_count
+        irisdex_progress progress
+        void *context
+
+    const irisdex_options default_options
+
+    ctypedef struct irisdex_comparison:
+        pass
+
+    irisdex_status irisdex_compare(const irisdex_templates *probes,
+                                   const irisdex_templates *references,
+                                   const irisdex_options *options, irisdex_comparison *out)
+
+    ctypedef struct irisdex_index:
+        pass
+
+    irisdex_status irisdex_index_create(uint32_t rows, uint32_t cols, irisdex_index **out)
+    void irisdex_index_free(irisdex_index *index)
+    uint64_t irisdex_index_size(const irisdex_index *index)
+    irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
+                                     const irisdex_templates *templates, uint64_t *slots)
+    irisdex_status irisdex_index_remove_slots(irisdex_index *index, const uint64_t *slots,
+                                              size_t count)
+    irisdex_status irisdex_index_fetch(const irisdex_index *index, const uint64_t *slots,
+                                       size_t count, uint64_t *ids, uint8_t *codes, uint8_t *masks)
+
+    ctypedef struct irisdex_match:
+        pass
+    ctypedef struct irisdex_results:
+        pass
+
+    irisdex_status irisdex_index_threshold(const irisdex_index *index,
+                                           const irisdex_options *options, double *out)
+    irisdex_status irisdex_index_search(const irisdex_index *index, const irisdex_templates *probes,
+                                        const irisdex_options *options, irisdex_results **out)
+    irisdex_status irisdex_index_duplicates(const irisdex_index *index, uint64_t first,
+                                            uint64_t count, const irisdex_options *options,
+                                            irisdex_results **out)
+    const irisdex_match *irisdex_results_all(const irisdex_results *results, size_t *count)
+    const uint8_t *irisdex_results_flaws(const irisdex_results *results, size_t *count)
+    double irisdex_results_threshold(const irisdex_results *results)
+    double irisdex_results_work(const irisdex_results *results)
+    void irisdex_results_free(irisdex_results *results)
+
+
+cdef extern from "irisdex_storage.h" nogil:
+    enum:
+        IRISDEX_BLOCK, IRISDEX_SAMPLE, IRISDEX_ARRAYS
+    enum:
+        IRISDEX_SLOT_VACANT, IRISDEX_SLOT_INTACT, IRISDEX_SLOT_BAD_SKETCH, IRISDEX_SLOT_LOST
+
+    irisdex_status irisdex_item_sizes(uint32_t rows, uint32_t cols, size_t *sizes)
+    irisdex_status irisdex_make_items(const irisdex_templates *templates, const uint64_t *ids,
+                                      const uint64_t *slots, void **items)
+
+    ctypedef struct irisdex_view:
+        const void *arrays[IRISDEX_ARRAYS]
+        uint64_t bytes[IRISDEX_ARRAYS]
+        uint64_t slots, size
+        const uint64_t *hidden
+        uint64_t hidden_count
+
+    irisdex_status irisdex_index_attach(irisdex_index *index, const irisdex_view *view)
+    irisdex_status irisdex_index_check(const irisdex_index *index, uint64_t first, size_t count,
+                                       uint8_t *states)
+    uint64_t irisdex_index_slots(const irisdex_index *index)
+    irisdex_status irisdex_index_sample(const irisdex_index *index, uint64_t *slots, size_t *count)

@@ -1,0 +1,383 @@
+"""Bindings of libirisdex. Every call of any length releases the GIL."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from irisdex._capi cimport *
+
+import os
+import weakref
+from collections import namedtuple
+
+import numpy as np
+
+from irisdex import errors
+
+BLOCK = IRISDEX_BLOCK
+ARRAYS = ("codes", "masks", "entries", "sketches", "planes")
+VACANT, INTACT = IRISDEX_SLOT_VACANT, IRISDEX_SLOT_INTACT
+BAD_SKETCH, LOST = IRISDEX_SLOT_BAD_SKETCH, IRISDEX_SLOT_LOST
+
+COMPARISON = np.dtype(
+    [("score", "f8"), ("shift", "i4"), ("differing", "u4"), ("overlap", "u4")], align=True
+)
+MATCH = np.dtype(
+    [("id", "u8"), ("slot", "u8"), ("probe", "u8"), *((n, COMPARISON[n]) for n in COMPARISON.names)],
+    align=True,
+)
+Found = namedtuple("Found", "matches flaws threshold work", module=__name__)
+
+cdef dict METHODS = {"auto": IRISDEX_AUTO, "exact": IRISDEX_EXACT, "cascade": IRISDEX_CASCADE}
+cdef dict ERRORS = {
+    IRISDEX_INVALID: errors.InputError,
+    IRISDEX_NO_MEMORY: MemoryError,
+    IRISDEX_UNUSABLE: errors.UnusableTemplateError,
+    IRISDEX_DAMAGED: errors.DamagedGalleryError,
+}
+
+
+cdef int check(irisdex_status status) except -1:
+    if status != IRISDEX_OK:
+        message = irisdex_last_error().decode("utf-8", "replace")
+        raise ERRORS.get(status, errors.GalleryError)(message)
+    return 0
+
+
+@cython.no_gc
+cdef class Buffer:
+    """Holds a contiguous array's memory in place. Cheaper than a typed memoryview."""
+
+    def __cinit__(self, array, Py_ssize_t expected_bytes=-1):
+        PyObject_GetBuffer(array, &self.view, PyBUF_SIMPLE)
+        if 0 <= expected_bytes != self.view.len:
+            raise errors.InputError(f"expected {expected_bytes} bytes, got {self.view.len}")
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+
+cdef Buffer numbers(values, Py_ssize_t count=-1):
+    return Buffer(np.ascontiguousarray(values, np.uint64), 8 * count)
+
+
+cdef class Batch:
+    """`Templates` as C sees them."""
+
+    def __cinit__(self, templates):
+        self.c.rows, self.c.cols = templates.shape
+        self.c.count = len(templates.packed_codes)
+        cdef Py_ssize_t size = self.c.count * ((<uint64_t>self.c.rows * self.c.cols + 7) // 8)
+        self.codes = Buffer(templates.packed_codes, size)
+        self.c.codes = <const uint8_t *>self.codes.view.buf
+        if templates.packed_masks is not None:
+            self.masks = Buffer(templates.packed_masks, size)
+            self.c.masks = <const uint8_t *>self.masks.view.buf
+
+
+cdef class Options:
+    def __init__(
+        self, *, max_shift=None, normalise=True, threads=None, method="auto", k=None,
+        keep_ties=False, threshold=None, false_identification_rate=None, false_match_rate=None,
+        comparisons=None, slots=None, progress=None,
+    ):
+        self.c = default_options
+        self.c.plain = not normalise
+        self.c.threads = threads or 0
+        self.c.method = METHODS[method]
+        self.c.k = k or 0
+        self.c.keep_ties = keep_ties
+        self.c.comparisons = comparisons or 0
+        self.progress = progress
+        if max_shift is not None:
+            self.c.max_shift = max_shift
+        if threshold is not None:
+            self.c.threshold = threshold
+        if false_identification_rate is not None:
+            self.c.false_identification_rate = false_identification_rate
+        if false_match_rate is not None:
+            self.c.false_match_rate = false_match_rate
+        if slots is not None:
+            self.slots = numbers(slots)
+            self.c.slots = <const uint64_t *>self.slots.view.buf
+            self.c.slot_count = self.slots.view.len // 8
+
+
+cdef int report(void *context, uint64_t done, uint64_t total) noexcept nogil:
+    with gil:
+        call = <Call>context
+        try:
+            PyErr_CheckSignals()
+            if call.options.progress is not None:
+                call.options.progress(done, total)
+        except BaseException as error:
+            call.error = error
+            return 1
+    return 0
+
+
+cdef class Call:
+    """The options of one long call, which Ctrl-C or an error in `progress` cancels."""
+
+    def __cinit__(self, Options options not None):
+        self.options = options
+        self.c = options.c
+        self.c.progress = report
+        self.c.context = <void *>self
+
+    cdef int finish(self, irisdex_status status) except -1:
+        if self.error is not None:
+            raise self.error
+        return check(status)
+
+
+cdef object copied(const void *source, size_t count, dtype):
+    array = np.empty(count, dtype)
+    cdef Buffer target = Buffer(array)
+    if count:
+        memcpy(target.view.buf, source, target.view.len)
+    return array
+
+
+cdef object found(irisdex_results *results):
+    cdef size_t match_count, probe_count
+    cdef const irisdex_match *matches = irisdex_results_all(results, &match_count)
+    cdef const uint8_t *flaws = irisdex_results_flaws(results, &probe_count)
+    return Found(
+        copied(matches, match_count, MATCH),
+        copied(flaws, probe_count, np.uint8),
+        irisdex_results_threshold(results),
+        irisdex_results_work(results),
+    )
+
+
+# A forked child has none of the threads that were reading an index.
+cdef object indexes = weakref.WeakSet()
+
+
+def _forget_readers():
+    for index in indexes:
+        (<Index>index).readers = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_readers)
+
+
+cdef class Index:
+    """Has no lock, but refuses calls that would overlap with a change."""
+
+    def __cinit__(self, shape):
+        rows, cols = self.shape = tuple(shape)
+        check(irisdex_index_create(rows, cols, &self.handle))
+        indexes.add(self)
+
+    def __dealloc__(self):
+        irisdex_index_free(self.handle)
+
+    cdef int begin_reading(self) except -1:
+        if self.writing:
+            raise errors.GalleryError("the index is being changed")
+        self.readers += 1
+        return 0
+
+    cdef int begin_writing(self) except -1:
+        if self.writing or self.readers:
+            raise errors.GalleryError("the index is in use and cannot be changed")
+        self.writing = True
+        return 0
+
+    def __len__(self):
+        return irisdex_index_size(self.handle)
+
+    @property
+    def slots(self):
+        return irisdex_index_slots(self.handle)
+
+    def add(self, ids, templates):
+        cdef Batch batch = Batch(templates)
+        slots = np.empty(batch.c.count, np.uint64)
+        cdef Buffer owners = numbers(ids, batch.c.count), out = Buffer(slots)
+        self.begin_writing()
+        with nogil:
+            status = irisdex_index_add(
+                self.handle, <uint64_t *>owners.view.buf, &batch.c, <uint64_t *>out.view.buf
+            )
+        self.writing = False
+        check(status)
+        return slots
+
+    def remove_slots(self, slots):
+        cdef Buffer given = numbers(slots)
+        self.begin_writing()
+        with nogil:
+            status = irisdex_index_remove_slots(
+                self.handle, <uint64_t *>given.view.buf, given.view.len // 8
+            )
+        self.writing = False
+        check(status)
+
+    def attach(self, arrays, slots, size, hidden):
+        cdef irisdex_view view
+        cdef Buffer held
+        buffers = [Buffer(arrays[i]) for i in range(IRISDEX_ARRAYS)]
+        for i, held in enumerate(buffers):
+            view.arrays[i], view.bytes[i] = held.view.buf, held.view.len
+        held = numbers(np.array(hidden, np.uint64))
+        view.hidden, view.hidden_count = <uint64_t *>held.view.buf, held.view.len // 8
+        view.slots, view.size = slots, size
+        self.begin_writing()
+        status = irisdex_index_attach(self.handle, &view)
+        self.writing = False
+        check(status)
+        self.borrowed = buffers, held
+
+    def fetch(self, slots):
+        cdef Buffer given = numbers(slots)
+        cdef size_t count = given.view.len // 8
+        packed = count, (self.shape[0] * self.shape[1] + 7) // 8
+        out = np.empty(count, np.uint64), np.empty(packed, np.uint8), np.empty(packed, np.uint8)
+        cdef Buffer ids = Buffer(out[0]), codes = Buffer(out[1]), masks = Buffer(out[2])
+        self.begin_reading()
+        with nogil:
+            status = irisdex_index_fetch(
+                self.handle, <uint64_t *>given.view.buf, count, <uint64_t *>ids.view.buf,
+                <uint8_t *>codes.view.buf, <uint8_t *>masks.view.buf,
+            )
+        self.readers -= 1
+        check(status)
+        return out
+
+    def check(self, uint64_t first, size_t count):
+        states = np.empty(count, np.uint8)
+        cdef Buffer out = Buffer(states)
+        self.begin_reading()
+        with nogil:
+            status = irisdex_index_check(self.handle, first, count, <uint8_t *>out.view.buf)
+        self.readers -= 1
+        check(status)
+        return states
+
+    def sample(self):
+        cdef uint64_t[IRISDEX_SAMPLE] slots
+        cdef size_t count
+        self.begin_reading()
+        with nogil:
+            status = irisdex_index_sample(self.handle, slots, &count)
+        self.readers -= 1
+        check(status)
+        return copied(slots, count, np.uint64)
+
+    def threshold(self, Options options not None):
+        cdef double threshold
+        self.begin_reading()
+        with nogil:
+            status = irisdex_index_threshold(self.handle, &options.c, &threshold)
+        self.readers -= 1
+        check(status)
+        return threshold
+
+    def search(self, probes, options):
+        cdef Batch batch = Batch(probes)
+        cdef Call call = Call(options)
+        cdef irisdex_results *results = NULL
+        self.begin_reading()
+        try:
+            with nogil:
+                status = irisdex_index_search(self.handle, &batch.c, &call.c, &results)
+            call.finish(status)
+            return found(results)
+        finally:
+            self.readers -= 1
+            irisdex_results_free(results)
+
+    def duplicates(self, uint64_t first, uint64_t count, options):
+        cdef Call call = Call(options)
+        cdef irisdex_results *results = NULL
+        self.begin_reading()
+        try:
+            with nogil:
+                status = irisdex_index_duplicates(self.handle, first, count, &call.c, &results)
+            call.finish(status)
+            return found(results)
+        finally:
+            self.readers -= 1
+            irisdex_results_free(results)
+
+
+def version():
+    return irisdex_version().decode()
+
+
+def kernel():
+    cdef const char *name = irisdex_kernel()
+    check(IRISDEX_OK if name else IRISDEX_INVALID)
+    return name.decode()
+
+
+def use_kernel(name):
+    cdef bytes text = (name or "").encode()
+    check(irisdex_use_kernel(text))
+
+
+def find_flaws(templates):
+    cdef Batch batch = Batch(templates)
+    flaws = np.empty(batch.c.count, np.uint8)
+    cdef Buffer out = Buffer(flaws)
+    with nogil:
+        status = irisdex_find_flaws(&batch.c, <uint8_t *>out.view.buf)
+    check(status)
+    return flaws
+
+
+def flaw_message(uint8_t flaw):
+    return irisdex_flaw_message(flaw).decode()
+
+
+def compare(probes, references, options):
+    cdef Batch first = Batch(probes), second = Batch(references)
+    cdef Call call = Call(options)
+    table = np.empty((first.c.count, second.c.count), COMPARISON)
+    cdef Buffer out = Buffer(table)
+    with nogil:
+        status = irisdex_compare(&first.c, &second.c, &call.c, <irisdex_comparison *>out.view.buf)
+    call.finish(status)
+    return table
+
+
+def item_sizes(shape):
+    cdef size_t[IRISDEX_ARRAYS] sizes
+    check(irisdex_item_sizes(shape[0], shape[1], sizes))
+    return tuple([sizes[i] for i in range(IRISDEX_ARRAYS)])
+
+
+cdef tuple items_for(irisdex_templates *templates, const uint64_t *ids, slots, planes):
+    cdef Buffer places = numbers(slots, templates.count)
+    *sizes, block_bytes = item_sizes((templates.rows, templates.cols))
+    blocks = np.count_nonzero(np.diff(np.asarray(slots) // BLOCK)) + (templates.count > 0)
+    if not planes.flags.writeable:
+        raise errors.InputError("planes must be writeable")
+    arrays = [np.empty((templates.count, size), np.uint8) for size in sizes]
+    buffers = [*map(Buffer, arrays), Buffer(planes, blocks * block_bytes)]
+    cdef void *items[IRISDEX_ARRAYS]
+    for i in range(IRISDEX_ARRAYS):
+        items[i] = (<Buffer>buffers[i]).view.buf
+    with nogil:
+        status = irisdex_make_items(templates, ids, <uint64_t *>places.view.buf, items)
+    check(status)
+    if ids and not templates.masks:
+        arrays[1] = arrays[1][:0]
+    return (*arrays, planes.reshape(blocks, block_bytes))
+
+
+def make_items(templates, ids, slots, planes):
+    cdef Batch batch = Batch(templates)
+    cdef Buffer owners = numbers(ids, batch.c.count)
+    return items_for(&batch.c, <uint64_t *>owners.view.buf, slots, planes)
+
+
+def make_vacant(shape, slots, planes):
+    cdef irisdex_templates none = irisdex_templates(shape[0], shape[1], len(slots), NULL, NULL)
+    return items_for(&none, NULL, slots, planes)
