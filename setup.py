@@ -53,7 +53,7 @@ class BuildWithLibrary(build_ext):
         settings = {
             "CMAKE_BUILD_TYPE": "Release",
             # An isolated build has its own ninja, so the one in CMake's cache may be gone.
-            "CMAKE_MAKE_PROGRAM": shutil.which("ninja"),
+            "CMAKE_MAKE_PROGRAM": shutil.which("ninja") or "ninja",
             "CMAKE_INSTALL_PREFIX": prefix,
             "CMAKE_INSTALL_LIBDIR": "lib",
             "CMAKE_INSTALL_BINDIR": ".",
