@@ -12,7 +12,7 @@ from irisdex.encoder.picture import render
 from irisdex.encoder.pipeline import Trace
 from irisdex.encoder.versions import ENCODERS, FEATURES, resolve
 from irisdex.errors import NoIrisError
-from irisdex.formats.images import read_image, to_grey
+from irisdex.formats.images import read_captures, read_image, to_grey
 from irisdex.templates import Templates
 
 __all__ = ["ENCODERS", "FEATURES", "Inspection", "Trace", "draw", "encode", "resolve", "trace"]
@@ -34,7 +34,8 @@ def encode(image: Image, features: str | None = None) -> Templates:
     Parameters
     ----------
     image : path, or array of shape (height, width) or (height, width, channels)
-        A near-infrared image of one eye, roughly upright, of any size and brightness.
+        A near-infrared image of one eye, roughly upright, of any size and brightness. An
+        ISO/IEC 19794-6 record gives one template for each image in it, labelled with its eye.
     features : str, optional
         "log-gabor" (Masek), "wavelet" (Ma) or, by default, our most accurate. A full name, as in
         `Templates.encoder`, also pins the version.
@@ -44,10 +45,15 @@ def encode(image: Image, features: str | None = None) -> Templates:
     NoIrisError
         If the image holds no usable iris. The message gives the reason.
     """
-    result = trace(image, features)
-    if result.template is None:
-        raise NoIrisError(result.refusal)
-    return result.template
+    encoder = ENCODERS[resolve(features)]
+    if not isinstance(image, (str, os.PathLike)):
+        return _accepted(encoder(to_grey(image)), "")
+    captures = read_captures(image)
+    templates = []
+    for number, capture in enumerate(captures, 1):
+        which = f"image {number} of {len(captures)}: " if len(captures) > 1 else ""
+        templates.append(_accepted(encoder(capture.pixels), which).replace(eyes=capture.eye))
+    return Templates.concatenate(templates)
 
 
 def trace(image: Image, features: str | None = None) -> Trace:
@@ -63,3 +69,9 @@ def draw(image: Image, features: str | None = None) -> Inspection:
     """
     result = trace(image, features)
     return Inspection(render(result), result.template, result.refusal)
+
+
+def _accepted(result: Trace, which: str) -> Templates:
+    if result.template is None:
+        raise NoIrisError(f"{which}{result.refusal}")
+    return result.template

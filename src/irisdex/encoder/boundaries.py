@@ -1,4 +1,4 @@
-"""Stage 2: the pupil's edge and the iris's outer edge."""
+"""The pupil's edge and the iris's outer edge."""
 
 from __future__ import annotations
 
@@ -83,11 +83,15 @@ class IrisFit:
         grey = (grey[::2] + 0.5 * (grey[1::2] + np.roll(grey[1::2], 1, axis=0))) / 2
         inside = pyramid.contains(xs[::2], ys[::2])
         slope = _slope(grey, 1.6) * inside
+        # Light from one side adds to the slope there what it takes from the other.
+        usual = np.sort(slope[:, :48], axis=1)[:, 24]
+        cos, sin = directions(_RAYS)
+        slope -= (2 * float((usual * cos).mean()) * cos)[:, None] * inside
         unit = 2.0 * float(np.abs(slope[:, :60]).mean()) + 1e-3
-        edges = slope / (np.abs(slope) + unit)
+        # What lies beyond the frame may well be an edge.
+        edges = np.where(inside, slope / (np.abs(slope) + unit), np.float32(0.1))
         edges[:, :4] = 0
 
-        cos, sin = directions(_RAYS)
         trust = np.clip(np.where(sin < 0, 1.25 + 1.5 * sin, 1.4 - 1.1 * sin), 0.05, 1)
         sides = [(trust * (side * cos > 0.01)).astype(np.float32) for side in (-1, 1)]
         (left, curves), (right, _) = (_circle_scores(edges, side, 8, 2) for side in sides)
@@ -95,26 +99,11 @@ class IrisFit:
         scores *= 1 - 0.25 * (np.square(curves).mean(axis=1, keepdims=True) / 32)
         scores *= np.interp(radii / pupil.radius, *zip(*self.prior, strict=True), left=0, right=0)
         offset, at = np.unravel_index(scores.argmax(), scores.shape)
-        edges = np.maximum(edges, 0) * trust[:, None]
+        edges = np.maximum(edges, 0) * trust[:, None] * inside
         traced = _trace(
             edges, curves[offset] + at, pupil, radii, (self.stiffness,), (2.5, 2.0, 1.5), 0.5
         )
         return replace(traced, support=max(float(scores[offset, at]), 0.0))
-
-
-def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
-    """From 0 to 1: how much two curves and the grey within them look like an eye."""
-    inner = np.linspace(0.1, 0.85, 8) * pupil.radius
-    outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
-    grey = pyramid.sample(*rays(pupil.x, pupil.y, np.r_[inner, outer], 32), pupil.radius / 20)
-    hole, ring = np.sort(grey[:, :8], axis=None), np.sort(grey[:17, 8:], axis=None)
-    black, dark, brighter = (float(hole[int(share * len(hole))]) for share in (0.04, 0.25, 0.4))
-    dim, light, bright = (float(ring[int(share * len(ring))]) for share in (0.2, 0.5, 0.8))
-    if dim <= dark:
-        return 0.0
-    even_pupil = (light - dark) / (light - dark + 1.5 * (brighter - black))
-    even_iris = (dim - dark) / (bright - dark)
-    return float((pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05))
 
 
 def _slope(grey: Array, sigma: float) -> Array:

@@ -1,17 +1,17 @@
-"""Stage 6: from texture to 20 x 512 bits and their mask."""
+"""Stage 5: from texture to 20 x 512 bits and their mask."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
 
-from irisdex.encoder.geometry import Array, blur_around
+from irisdex.encoder.geometry import Array, blur, blur_around
 from irisdex.encoder.texture import COLUMNS, ROWS, Texture
 
 _CODE_ROWS = 20
-_FLAT = 0.002  # Grey levels. A smaller response is rounding error on a plain area.
+_COSINES, _CYCLES = 32, 97  # The part of the spectrum that the default feature uses.
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,41 @@ class DyadicWavelet:
 
 
 @dataclass(frozen=True)
+class Equalise:
+    """Gives every texture about the same spectrum, whatever the sensor and focus.
+
+    Blurred irises would otherwise make smoother codes, which agree with one another by chance far
+    more often than one threshold for the whole gallery allows.
+    """
+
+    #: The target falls by a factor of e over this many cycles around, and half-cycles across.
+    decay: tuple[float, float] = (52.0, 21.0)
+    #: Cycles around at which the target is cut off. Smooth rows make the search fast.
+    cutoff: float = 75.0
+    #: Exponent of the correction. Above 1, since the smoothed estimate understates steep slopes.
+    strength: float = 1.2
+    #: Bands under this multiple of the finest band's power are noise, and are not raised further.
+    noise: float = 5.0
+
+    def __call__(self, detail: Array) -> Array:
+        """The spectrum, in cosines across the iris and Fourier terms around it."""
+        spectrum = _mix_rows(_cosines(), np.fft.rfft(detail)[:, :_CYCLES].astype(np.complex64))
+        power = np.square(np.abs(spectrum)) + 1e-6
+        power[:, :8] = power[:, 8:16]  # Evening out the lighting has emptied the slowest terms.
+        level = blur(np.log(power), 4.0, 1.7)
+        smooth = np.exp(level) + self.noise * np.exp(level[20:, 72:].mean())
+        equalised: Array = spectrum * (self._target * smooth ** (-self.strength / 2))
+        return equalised
+
+    @cached_property
+    def _target(self) -> Array:
+        across, around = np.indices((_COSINES, _CYCLES), np.float32)
+        fall = around / self.decay[0] + across / self.decay[1] + (around / self.cutoff) ** 4
+        target: Array = np.exp(-fall)
+        return target
+
+
+@dataclass(frozen=True)
 class SteadyPhase:
     """The default feature: signs of two-dimensional band-pass filters at 20 depths.
 
@@ -53,27 +88,30 @@ class SteadyPhase:
     more independent bits than both parts at ten depths do.
     """
 
+    equalise: Equalise = field(default_factory=Equalise)
     #: Texture rows under the first and the last code row. The rest are too near the boundaries.
-    depths: tuple[float, float] = (2.0, 55.0)
+    depths: tuple[float, float] = (1.5, 56.0)
     #: Above 1, code rows crowd towards the pupil, where the pattern is richest.
-    crowding: float = 1.25
+    crowding: float = 1.15
     #: Standard deviation of a code row's reach, in texture rows.
     thickness: float = 1.9
     #: Share of the wider surround that each row subtracts.
     surround: float = 0.6
     #: Centre wavelength in columns, at the first and the last row. Outer columns are wider.
-    wavelengths: tuple[float, float] = (25.0, 15.0)
+    wavelengths: tuple[float, float] = (24.0, 17.0)
     bandwidth: float = 0.37
     #: Responses under this share of their row's mean size are masked: noise would flip them.
     fragile: float = 0.11
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
-        centre, contrast, gains = self._filters
-        response = np.fft.irfft(np.fft.rfft(contrast @ texture.detail) * gains)
-        usable = blur_around(centre @ texture.usable.astype(np.float32), 3.0, 0) > 0.5
+        """The code and its mask."""
+        centre, across, around = self._filters
+        spectrum = _mix_rows(across, self.equalise(texture.detail)) * around
+        response = np.fft.irfft(spectrum, COLUMNS)
+        usable = blur_around(_mix_rows(centre, texture.usable.astype(np.float32)), 3.0, 0) > 0.5
         size = np.abs(response)
         mean = (size * usable).sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
-        return response > 0, usable & (size > np.maximum(self.fragile * mean, _FLAT)[:, None])
+        return response > 0, usable & (size > self.fragile * mean[:, None])
 
     @cached_property
     def _filters(self) -> tuple[Array, Array, Array]:
@@ -83,9 +121,23 @@ class SteadyPhase:
         bells[bells < 1e-6] = 0  # Subnormal numbers would slow the products down.
         centre, wide = (bells / bells.sum(axis=2, keepdims=True)).astype(np.float32)
         wavelengths = np.geomspace(*self.wavelengths, _CODE_ROWS)
-        gains = np.array([_log_gabor(each, self.bandwidth) for each in wavelengths], np.complex64)
-        gains[1::2] *= -1j
-        return centre, centre - self.surround * wide, gains
+        around = np.array([_log_gabor(each, self.bandwidth) for each in wavelengths], np.complex64)
+        around[1::2] *= -1j
+        return centre, (centre - self.surround * wide) @ _cosines().T, around[:, :_CYCLES]
+
+
+def _mix_rows(weights: Array, rows: Array) -> Array:
+    """``weights @ rows`` in single precision, without waking a BLAS library's threads."""
+    mixed: Array = np.einsum("ij,jk->ik", weights, rows.view(np.float32))
+    return mixed.view(rows.dtype)
+
+
+@cache
+def _cosines() -> Array:
+    """The first terms of the orthonormal cosine transform over a texture's rows."""
+    waves = np.cos(np.outer(np.arange(_COSINES), np.arange(ROWS) + 0.5) * (np.pi / ROWS))
+    unit: Array = waves / np.linalg.norm(waves, axis=1, keepdims=True)
+    return unit.astype(np.float32)
 
 
 def _stripes(texture: Texture) -> tuple[Array, Array]:

@@ -57,11 +57,6 @@ class Boundary:
         radii = self.radii(count)
         return self.x + radii * cos, self.y + radii * sin
 
-    def surrounds(self, other: Boundary) -> bool:
-        """Whether `other` lies within this curve as a pupil does within its iris."""
-        near = abs(complex(other.x - self.x, other.y - self.y)) < 0.25 * self.radius
-        return near and 0.15 * self.radius < other.radius < 0.75 * self.radius
-
 
 @dataclass(frozen=True)
 class Lid:
@@ -71,6 +66,8 @@ class Lid:
     y: float
     slope: float
     bend: float
+    #: How clearly the image shows this lid, from 0 to 1.
+    support: float = 0.0
 
     def height(self, xs: Array) -> Array:
         """The edge's y at each of `xs`."""

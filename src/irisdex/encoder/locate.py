@@ -1,4 +1,4 @@
-"""Stage 1: places in the image that could be the pupil."""
+"""Places in the image that could be the pupil."""
 
 from __future__ import annotations
 

@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from irisdex.encoder.boundaries import IrisFit, PupilFit, likeness
+import numpy as np
+
+from irisdex.encoder.eye import EyeFinder
+from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
-from irisdex.encoder.locate import PupilSearch, without_padding
-from irisdex.encoder.occlusion import LidFit
+from irisdex.encoder.locate import without_padding
 from irisdex.encoder.quality import NO_IRIS, Gate, measure
-from irisdex.encoder.texture import Texture, Unwrap
+from irisdex.encoder.texture import COLUMNS, Texture, Unwrap
 from irisdex.templates import Templates
+
+Features = Callable[[Texture], tuple[Array, Array]]
 
 
 @dataclass
 class Trace:
     """What each stage made of one image. Stages that were not reached leave None."""
 
+    #: The image less any plain frame. The curves' coordinates refer to it.
     image: Array
     pupil: Boundary | None = None
     iris: Boundary | None = None
+    #: The upper and the lower lid.
     lids: tuple[Lid, Lid] | None = None
     texture: Texture | None = None
     quality: dict[str, float] = field(default_factory=dict)
@@ -35,19 +41,18 @@ class Encoder:
     """A named choice of stages and their parameters."""
 
     name: str
-    search: PupilSearch
-    pupil: PupilFit
-    iris: IrisFit
+    eye: EyeFinder
     lids: LidFit
     unwrap: Unwrap
     gate: Gate
-    features: Callable[[Texture], tuple[Array, Array]]
+    features: Features
+    level: Level | None = None
 
     def __call__(self, image: Array) -> Trace:
         """Run every stage on a 2-D uint8 image."""
         trace = Trace(without_padding(image))
         pyramid = Pyramid(trace.image)
-        eye = self._best_eye(pyramid)
+        eye = self.eye(pyramid)
         if eye is None:
             trace.refusal = NO_IRIS
             return trace
@@ -57,21 +62,7 @@ class Encoder:
         trace.quality = measure(pyramid, *eye, trace.texture)
         trace.refusal = self.gate(trace.quality)
         if trace.refusal is None:
-            code, mask = self.features(trace.texture)
+            turn = round(self.level(trace.lids) * COLUMNS / 360) if self.level else 0
+            code, mask = np.roll(self.features(trace.texture), -turn, axis=-1)
             trace.template = Templates(code, mask, encoder=self.name, quality=trace.quality)
         return trace
-
-    def _best_eye(self, pyramid: Pyramid) -> tuple[Boundary, Boundary] | None:
-        spots = self.search(pyramid.image)
-        best, eye = 0.0, None
-        for rank, spot in enumerate(spots):
-            # Look on while in doubt; and a dark iris can outrank the faint pupil inside it.
-            promising = rank < 3 and spot.support > 0.4 * spots[0].support
-            if not (promising or (rank < 8 and best < 0.17) or (eye and eye[0].surrounds(spot))):
-                continue
-            pupil = self.pupil(pyramid, spot)
-            iris = self.iris(pyramid, pupil)
-            score = likeness(pyramid, pupil, iris) * min(iris.radius / 30, 1)
-            if score > best:
-                best, eye = score, (pupil, iris)
-        return eye

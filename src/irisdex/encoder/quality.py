@@ -1,4 +1,4 @@
-"""Stage 5: quality figures, and the gate that refuses what would give a bad code."""
+"""Stage 4: quality figures, and the gate that refuses what would give a bad code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisdex.encoder.boundaries import likeness
+from irisdex.encoder.eye import likeness
 from irisdex.encoder.geometry import (
     Array,
     Boundary,
@@ -30,10 +30,10 @@ NO_IRIS = (
 class Gate:
     """Lower limits on the figures of `measure`, which have the same names."""
 
-    eye_likeness: float = 13.0
+    eye_likeness: float = 13.5
     iris_radius: float = 28.0
     usable_iris_area: float = 22.0
-    sharpness: float = 39.0
+    sharpness: float = 42.0
     texture_contrast: float = 0.2
     texture_to_noise: float = 1.15
     texture_isotropy: float = 0.3
@@ -158,6 +158,7 @@ def _pattern(
     patch = image[top : ys.max() + 9, left : xs.max() + 9].astype(np.float32)
     at = ys - top, xs - left
     smooth = blur(patch, 1.0, 1.0)
-    fine, coarse = (patch - smooth)[at], (smooth - blur(smooth, 2.0, 2.0))[at]
-    fine_size, coarse_size = (quantile(np.abs(band), 0.6) for band in (fine, coarse))
-    return contrast, coarse_size / (0.23 * fine_size + 0.01), contrast / (radial + 0.01)
+    pattern = quantile(np.abs((smooth - blur(smooth, 2.0, 2.0))[at]), 0.6)
+    # Immerkaer's estimate of the noise, scaled to what white noise leaves in the band above.
+    noise = 0.0333 * quantile(np.abs(cv2.Sobel(patch, -1, 2, 2)[at]), 0.6)
+    return contrast, pattern / (noise + 0.01), contrast / (radial + 0.01)

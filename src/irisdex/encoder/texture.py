@@ -1,4 +1,4 @@
-"""Stage 4: the iris as an evenly lit rectangle, with glints and lashes masked."""
+"""Stage 3: the iris as an evenly lit rectangle, with glints and lashes masked."""
 
 from __future__ import annotations
 

@@ -7,38 +7,22 @@ behaviour.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from irisdex.encoder.boundaries import IrisFit, PupilFit
+from irisdex.encoder.eye import EyeFinder
+from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.features import DyadicWavelet, LogGabor, SteadyPhase
-from irisdex.encoder.geometry import Array
-from irisdex.encoder.locate import PupilSearch
-from irisdex.encoder.occlusion import LidFit
 from irisdex.encoder.pipeline import Encoder
 from irisdex.encoder.quality import Gate
-from irisdex.encoder.texture import Texture, Unwrap
+from irisdex.encoder.texture import Unwrap
 from irisdex.errors import InputError
 
-
-def _version_1(feature: str, features: Callable[[Texture], tuple[Array, Array]]) -> Encoder:
-    return Encoder(
-        f"irisdex-{feature}-1",
-        PupilSearch(),
-        PupilFit(),
-        IrisFit(),
-        LidFit(),
-        Unwrap(),
-        Gate(),
-        features,
-    )
-
+_STAGES_1 = EyeFinder(), LidFit(), Unwrap(), Gate()
 
 ENCODERS = {
     encoder.name: encoder
     for encoder in (
-        _version_1("phase", SteadyPhase()),
-        _version_1("log-gabor", LogGabor()),
-        _version_1("wavelet", DyadicWavelet()),
+        Encoder("irisdex-phase-1", *_STAGES_1, SteadyPhase(), Level()),
+        Encoder("irisdex-log-gabor-1", *_STAGES_1, LogGabor()),
+        Encoder("irisdex-wavelet-1", *_STAGES_1, DyadicWavelet()),
     )
 }
 

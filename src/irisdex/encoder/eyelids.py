@@ -1,4 +1,4 @@
-"""Stage 3: the eyelids."""
+"""Stage 2: the eyelids, and the tilt that they show."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ class LidFit:
     tolerance: float = 2.2
     #: Worth of an edge along the parabola, against the area that it cuts off.
     edge_weight: float = 3.5
+    #: The band most likely to be bare iris, in iris radii below the centre.
+    safe: tuple[float, float] = (-0.12, 0.5)
 
     def __call__(self, pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[Lid, Lid]:
         """The upper and the lower lid. One that hides nothing lies outside the iris."""
@@ -35,7 +37,7 @@ class LidFit:
         depth = from_pupil / np.maximum(from_pupil + to_iris, 1e-3)
         seen = pyramid.contains(xs, ys)
         ring = (from_pupil > 0.06 * iris.radius) & (to_iris > 0.07 * iris.radius) & seen
-        safe = ring & (vs > -0.15) & (vs < 0.5)
+        safe = ring & (vs > self.safe[0]) & (vs < self.safe[1])
         if safe.sum() < 50:
             return Lid(iris.x, iris.y, 0, 0), Lid(iris.x, iris.y, 0, 0)
 
@@ -78,8 +80,31 @@ class LidFit:
             if scores.max() > best:
                 best, lid = scores.max(), divmod(int(scores.argmax()), tops)
         slope, bend = shapes[lid[0]]
+        support = min(max(float(best) / (len(columns) * self.edge_weight), 0.0), 1.0)
         y = iris.y + sign * (lid[1] - _HALF) / _UNIT * iris.radius
-        return Lid(iris.x, y, sign * slope, sign * bend / iris.radius)
+        return Lid(iris.x, y, sign * slope, sign * bend / iris.radius, support)
+
+
+@dataclass(frozen=True)
+class Level:
+    """Takes back part of a strong head tilt, which a search's shifts would not cover.
+
+    Lids slope a little on an upright head too, so a small tilt is left alone. Angles are in
+    degrees.
+    """
+
+    tolerated: float = 5.0
+    #: Share of the tilt beyond `tolerated` that is taken back.
+    share: float = 0.65
+    most: float = 5.6
+
+    def __call__(self, lids: tuple[Lid, Lid]) -> float:
+        """How far to turn the code anticlockwise."""
+        trust = np.interp([lid.support for lid in lids], (0.25, 0.45), (0, 1))
+        tilt = np.mean(trust * np.degrees(np.arctan([lid.slope for lid in lids])))
+        return float(
+            np.sign(tilt) * np.clip(self.share * (abs(tilt) - self.tolerated), 0, self.most)
+        )
 
 
 @cache

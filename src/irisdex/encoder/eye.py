@@ -1,0 +1,71 @@
+"""Stage 1: the eye. Fits boundaries around likely spots and keeps the pair most like an eye."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from irisdex.encoder.boundaries import IrisFit, PupilFit
+from irisdex.encoder.geometry import Boundary, Pyramid, rays
+from irisdex.encoder.locate import PupilSearch
+
+Eye = tuple[Boundary, Boundary]
+
+
+@dataclass(frozen=True)
+class EyeFinder:
+    """Tries the likeliest spots first, and looks further only while in doubt."""
+
+    search: PupilSearch = field(default_factory=PupilSearch)
+    pupil: PupilFit = field(default_factory=PupilFit)
+    iris: IrisFit = field(default_factory=IrisFit)
+    #: A `likeness` that ends the search.
+    certain: float = 0.3
+    #: A `likeness` below which the search goes on to unlikely spots and a finer copy.
+    doubtful: float = 0.2
+
+    def __call__(self, pyramid: Pyramid) -> Eye | None:
+        """The pupil and the iris, or None if nothing in the image is like them."""
+        score, eye = self._among(pyramid, self.search(pyramid.image))
+        if score < self.doubtful and pyramid.image.size > 2 * self.search.pixels:
+            finer = replace(self.search, pixels=6 * self.search.pixels)
+            other_score, other = self._among(pyramid, finer(pyramid.image))
+            if other_score > score:
+                return other
+        return eye
+
+    def _among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
+        best: tuple[float, Eye | None] = 0.0, None
+        for rank, spot in enumerate(spots[:8]):
+            if best[0] >= (self.certain if rank < 3 else self.doubtful):
+                break
+            score, eye = self._around(pyramid, spot)
+            tried = [(score, eye)]
+            if score < self.certain and rank < 2 and eye[0].radius > 25:
+                # The spot may be a dark iris, with a pupil too faint for the search.
+                x, y, radius = eye[0].x, eye[0].y, eye[0].radius
+                tried += [self._around(pyramid, Boundary(x, y, k * radius)) for k in (0.45, 0.28)]
+            best = max(best, *tried, key=lambda each: each[0])
+        return best
+
+    def _around(self, pyramid: Pyramid, spot: Boundary) -> tuple[float, Eye]:
+        pupil = self.pupil(pyramid, spot)
+        iris = self.iris(pyramid, pupil)
+        # Specks among lashes and glints often look like a tiny eye.
+        return likeness(pyramid, pupil, iris) * min(iris.radius / 30, 1), (pupil, iris)
+
+
+def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
+    """From 0 to 1: how much two curves and the grey within them look like an eye."""
+    inner = np.linspace(0.1, 0.85, 8) * pupil.radius
+    outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
+    grey = pyramid.sample(*rays(pupil.x, pupil.y, np.r_[inner, outer], 32), pupil.radius / 20)
+    hole, ring = np.sort(grey[:, :8], axis=None), np.sort(grey[:17, 8:], axis=None)
+    black, dark, brighter = (float(hole[int(share * len(hole))]) for share in (0.04, 0.25, 0.4))
+    dim, light, bright = (float(ring[int(share * len(ring))]) for share in (0.2, 0.5, 0.8))
+    if dim <= dark:
+        return 0.0
+    even_pupil = (light - dark) / (light - dark + 1.5 * (brighter - black))
+    even_iris = (dim - dark) / (bright - dark)
+    return float((pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05))
