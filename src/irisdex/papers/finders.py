@@ -1,0 +1,148 @@
+"""Both methods as `Gallery.identify` uses them: they name candidates, and it confirms them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex.papers.bloom import BloomTransform
+from irisdex.papers.forest import BloomForest, Branches, LevelThresholds
+from irisdex.papers.incremental import IncrementalMatcher
+from irisdex.papers.training import TrainingPairs, improved_schedule
+from irisdex.templates import Templates
+
+Slots = NDArray[np.uint64]
+Labelled = tuple[Sequence[str], Templates]
+
+
+class Finder(Protocol):
+    """Follows a gallery's slots. Changes need it to themselves; searches may overlap."""
+
+    def check_room(self, count: int) -> None:
+        """Raise if so many templates are past the method's limit."""
+
+    def add(self, slots: Slots, templates: Templates) -> None: ...
+
+    def remove(self, slots: Slots) -> None: ...
+
+    def candidates(
+        self, probes: Templates, max_shift: int, k: int | None, threads: int | None
+    ) -> tuple[list[Slots], float]:
+        """The slots to confirm for each probe, and the bits compared for all."""
+
+
+def make_finder(method: str, sample: Templates, labelled: Labelled | None = None) -> Finder:
+    """An empty finder for "bloom-tree" or "incremental", for templates like `sample`."""
+    if method == "bloom-tree":
+        return TreeFinder(sample.shape)
+    return IncrementalFinder(sample, labelled)
+
+
+class TreeFinder:
+    """Trees of 16 leaves, searched along several branches under thresholds for every level."""
+
+    LEAVES = 16
+    TEMPLATES_A_BRANCH = 24
+    PASSING = 0.9
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._shape = rows, cols = shape
+        # The smallest filters that lose no accuracy: 4 KiB a node for 20 x 512 bits.
+        self.forest = BloomForest(BloomTransform(-(-cols // 16), min(rows, 10)), self.LEAVES)
+        self._levels: LevelThresholds | None = None
+        self._changes = 0
+
+    def check_room(self, count: int) -> None:
+        self.forest.require_room(count, self._shape)
+
+    def add(self, slots: Slots, templates: Templates) -> None:
+        self.forest.add(slots, templates)
+        self._note_changes(len(slots))
+
+    def remove(self, slots: Slots) -> None:
+        self.forest.remove(slots)
+        self._note_changes(len(slots))
+
+    def candidates(
+        self, probes: Templates, max_shift: int, k: int | None, threads: int | None
+    ) -> tuple[list[Slots], float]:
+        if len(self.forest) <= self.LEAVES:
+            return [np.array(list(self.forest), np.uint64)] * len(probes), 0
+        found, transform = self.search(probes, max_shift, threads), self.forest.transform
+        node_bits = transform.layout(self._shape)[0] << transform.height
+        slots = [keys.view(np.uint64) for keys in found.keys]
+        return slots, float(found.comparisons.sum()) * node_bits
+
+    def search(self, probes: Templates, max_shift: int, threads: int | None = None) -> Branches:
+        """The leaves to confirm, in ascending order, and the comparisons that led to them."""
+        forest, width = self.forest, self.forest.transform.width
+        levels = self._levels = self._levels or forest.train_levels(self.PASSING)
+        branches = max(2, len(forest) // self.TEMPLATES_A_BRANCH)
+        # A filter absorbs half a block of rotation. More needs the probe turned by whole blocks.
+        turns = max(0, math.ceil((min(max_shift, self._shape[1] // 2) - 1) / width - 0.5))
+        keys, comparisons = zip(
+            *(
+                forest.search(probes, branches, levels, shift=turn * width, threads=threads)
+                for turn in range(-turns, turns + 1)
+            ),
+            strict=True,
+        )
+        merged = [np.unique(np.concatenate(each)) for each in zip(*keys, strict=True)]
+        return Branches(merged, np.sum(comparisons, axis=0))
+
+    def _note_changes(self, count: int) -> None:
+        self._changes += count
+        if 8 * self._changes > len(self.forest):
+            self._levels, self._changes = None, 0
+
+
+class IncrementalFinder:
+    """Eager incremental matching in the spread order, on the first fifth of a code or so."""
+
+    WINDOWS = (192, 320, 512, 1024, 2048)
+    FIRST_PASSING = 0.015
+    AFFORDABLE = 4000  # pairs of a template and a shift that may always pass a window
+    CANDIDATES = 64
+
+    def __init__(self, sample: Templates, labelled: Labelled | None) -> None:
+        bits = math.prod(sample.shape)
+        strangers = TrainingPairs.unlabelled(sample)
+        pairs = TrainingPairs.align(*labelled, sample.max_shift) if labelled else strangers
+        windows = np.unique(np.minimum(self.WINDOWS, bits))
+        schedule = improved_schedule(pairs, windows, reference=bits)
+        self.matcher = IncrementalMatcher(sample.shape, schedule)
+        scores = strangers.partial_scores(schedule.order, windows)[1]
+        self._mean, self._deviation = scores.mean(0), scores.std(0)
+
+    def check_room(self, count: int) -> None:
+        """There is no limit: the sorted bits take a fifth of the templates' own memory."""
+
+    def add(self, slots: Slots, templates: Templates) -> None:
+        self.matcher.add(slots, templates)
+
+    def remove(self, slots: Slots) -> None:
+        self.matcher.remove(slots)
+
+    def candidates(
+        self, probes: Templates, max_shift: int, k: int | None, threads: int | None
+    ) -> tuple[list[Slots], float]:
+        ceilings = self._ceilings(len(self.matcher) * (2 * max_shift + 1))
+        found = self.matcher.match(
+            probes, max_shift, keep=self.CANDIDATES, ceilings=ceilings, threads=threads
+        )
+        slots = [row[row >= 0].view(np.uint64) for row in found.slots]
+        return slots, float(found.bits[:, -1].sum())
+
+    def _ceilings(self, pairs: int) -> NDArray[np.float64] | None:
+        """Scores that few impostors reach. With no mate far ahead, tolerances reject too few."""
+        if pairs <= self.AFFORDABLE:
+            return None
+        windows = self.matcher.schedule.windows
+        shares = self.FIRST_PASSING * (windows[0] / windows) ** 2
+        cuts = [NormalDist().inv_cdf(max(share, self.AFFORDABLE / pairs)) for share in shares]
+        return np.asarray(np.maximum(self._mean + self._deviation * np.array(cuts), 0))
