@@ -279,7 +279,7 @@ def distinct(values: Slots) -> Slots:
     if len(values) < 2:
         return values
     ordered = np.sort(values)
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    return ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
 
 
 def runs(slots: Slots, page: int | None = None) -> Iterator[tuple[int, int]]:

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from irisdex.errors import DamagedGalleryError, GalleryError
@@ -18,6 +18,7 @@ from irisdex.errors import DamagedGalleryError, GalleryError
 FORMAT = 1
 CATALOGUE, LOCK = "catalogue.sqlite", "writer.lock"
 
+_T = TypeVar("_T")
 _APPLICATION = int.from_bytes(b"irsx")
 _SCHEMA = "CREATE TABLE pages (number INTEGER PRIMARY KEY, padding BLOB, data BLOB, crc INTEGER)"
 # Even with secure_delete, SQLite leaves stale copies of rows behind when it rebalances its tree.
@@ -77,7 +78,7 @@ class Connection:
         """Run a statement that takes a lock."""
         return self.retry(lambda: self.run(statement))
 
-    def retry(self, attempt: Callable[[], Any]) -> Any:
+    def retry(self, attempt: Callable[[], _T]) -> _T:
         waited, start = 0.0, time.monotonic()
         while True:
             try:

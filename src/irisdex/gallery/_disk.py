@@ -198,10 +198,12 @@ class DiskStore(Store):
 
 
 class _View:
+    mapped: _arrays.Mapped
+
     def __init__(self, folder: Path, catalogue: Catalogue, earlier: _View | None) -> None:
         settings = catalogue.settings
         self.state = settings.generation, settings.hidden
-        self.mapped = _arrays.Mapped(folder, settings, earlier and earlier.mapped)
+        self.mapped = _arrays.Mapped(folder, settings, earlier.mapped if earlier else None)
         if settings.shape is not None and not self.mapped.problems:
             self.index = _core.Index(settings.shape)
             hidden = catalogue.top_free(settings.hidden)

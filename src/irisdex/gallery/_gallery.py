@@ -546,7 +546,7 @@ def _seconds(timeout: object) -> float:
     if (
         isinstance(timeout, bool)
         or not isinstance(timeout, numbers.Real)
-        or not 0 <= float(timeout)
+        or not float(timeout) >= 0
     ):
         raise InputError(f"timeout must be a number of seconds, got {timeout!r:.80}")
     return float(timeout)

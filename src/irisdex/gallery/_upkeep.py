@@ -10,7 +10,8 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.formats import FilePath, save_batches
+from irisdex.formats.files import FilePath
+from irisdex.formats.sets import save_batches
 from irisdex.gallery._catalogue import LABELS_PER_PAGE, NO_SLOTS, Slots, entries, slots_of
 from irisdex.gallery._database import DamagedPageError
 from irisdex.gallery._ids import MAX_LENGTH, listing

@@ -36,6 +36,8 @@ class Screening(NamedTuple):
 def check_batch(ids: str | Iterable[str], templates: Templates) -> list[str]:
     """One valid id for each of `templates`. A lone string stands for all."""
     count = len(require_templates("templates", templates))
+    if isinstance(ids, (set, frozenset)):
+        raise InputError("ids must be in the order of the templates, and a set has no order")
     checked = check_ids(ids) * count if isinstance(ids, str) else check_ids(ids)
     if len(checked) != count:
         raise InputError(f"expected {count} ids, one for each template, got {len(checked)}")
@@ -191,7 +193,8 @@ def _suspects(
     across, within = len(ids) * size, len(ids) ** 2 // 2
     found: list[tuple[str, float, str, str]] = []
     step = stage(progress, 0, across, across + within)
-    for id, matches in zip(ids, gallery.identify(templates, 2, progress=step, **options)):
+    results = gallery.identify(templates, 2, progress=step, **options)
+    for id, matches in zip(ids, results, strict=True):
         found += [(id, m.score, m.id, "enrolled already") for m in matches if m.id != id]
     step = stage(progress, across, within, across + within)
     pairs = batch.duplicates(0, len(ids), _core.Options(progress=step, **options)).matches
