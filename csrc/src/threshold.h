@@ -4,12 +4,14 @@
 
 #include "irisdex.h"
 
-/* Plain data: the index copies it about. */
+/* At one shift, different eyes score below 0.5 - centre - spread * z - tail * z * z no more
+ * often than a standard normal value exceeds z. Plain data: the index copies it about. */
 typedef struct {
-    double spread;
+    double centre, spread, tail;
+    uint32_t cols;
 } ix_model;
 
-/* `sample` holds 0 to IRISDEX_SAMPLE templates with masks, in an order set by their bits. */
+/* `sample` holds 0 to IRISDEX_SAMPLE templates, in an order set by their bits. */
 irisdex_status ix_fit_model(const irisdex_templates *sample, ix_model *out);
 
 /* The score that one comparison of different eyes reaches with at most the chance `rate`. */

@@ -65,6 +65,10 @@ typedef struct ix_kernels {
     /* Finds accidental damage to whole lines. Part of the stored format. */
     uint64_t (*checksum)(const uint8_t *data, size_t bytes);
 
+    /* Compares bit i of `one` with bit i + lag of `other`. Both have `bits` bits, masks, and
+     * zeros after them for two lines beyond the last. */
+    ix_count (*count_lagged)(ix_rows one, ix_rows other, uint32_t lag, uint32_t bits);
+
     ix_paper_kernels papers;
 } ix_kernels;
 

@@ -20,6 +20,7 @@ INLINE vec majority(vec a, vec b, vec c) { return (a & b) | ((a ^ b) & c); }
 #include "vote_loops.h"
 
 #include "item_loops.h"
+#include "lag_loops.h"
 #include "paper_loops.h"
 
 const ix_kernels TABLE = {
@@ -30,5 +31,6 @@ const ix_kernels TABLE = {
     .sift_sketches = sift_sketches,
     .transpose = transpose,
     .checksum = checksum,
+    .count_lagged = count_lagged,
     .papers = PAPER_KERNELS,
 };
