@@ -25,8 +25,8 @@
 #define USUAL_WIDENING 1.04 /* of unturned over turned codes */
 
 /* The tail, in spreads: what real codes show at the least, and more for excess kurtosis. */
-#define LEAST_TAIL 0.027
-#define TAIL_PER_KURTOSIS 0.12
+#define LEAST_TAIL 0.02
+#define TAIL_PER_KURTOSIS 0.15
 #define KURTOSIS_NOISE 0.1
 
 /* Without masks, the rare eyes with large lids match on the lids, and a sample may hold none. */
