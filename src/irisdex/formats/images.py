@@ -26,10 +26,19 @@ MAX_FILE_BYTES = 1 << 30
 
 # Pillow has the first five loaded already; naming them first spares loading all the others.
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "JPEG2000", "WEBP")
-_SIGNATURES = (
-    *(b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"),
-    *(b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"),
-)
+_CODESTREAM = b"\xff\x4f\xff\x51"
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"\0\0\0\x0cjP", _CODESTREAM)
+
+_EXIF_ORIENTATION = 0x0112
+_UPRIGHT: dict[object, tuple[bool, tuple[int, ...]]] = {
+    2: (False, (1,)),
+    3: (False, (0, 1)),
+    4: (False, (0,)),
+    5: (True, ()),
+    6: (True, (1,)),
+    7: (True, (0, 1)),
+    8: (True, (0,)),
+}
 
 
 class Capture(NamedTuple):
@@ -105,7 +114,7 @@ def open_image(stream: BinaryIO, max_pixels: int = MAX_PIXELS) -> Iterator[Image
         except Image.UnidentifiedImageError as error:
             stream.seek(0)
             if stream.read(8).startswith(_SIGNATURES):
-                raise InputError("the image is cut off or damaged (unreadable header)") from error
+                raise InputError("the image is cut off, damaged or of an unusual kind") from error
             raise InputError(
                 "not an image: expected PNG, JPEG, JPEG 2000, BMP, TIFF, PGM, GIF, WebP "
                 "or an ISO/IEC 19794-6 record"
@@ -121,29 +130,36 @@ def _check_size(width: int, height: int, limit: int) -> None:
 
 
 def _decode(image: ImageFile, stream: BinaryIO) -> Grey:
-    from PIL import Image, ImageOps
-
-    if _is_deep_colour(image):
+    if _is_deep(image, stream):
         import cv2
 
-        image.load()  # finds damage without OpenCV's chatter on standard error
         stream.seek(0)
         flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR  # these also follow the EXIF rotation
         deep = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), flags)
         if deep is None:
-            raise InputError("cannot decode this kind of 16-bit colour image; save it as grey")
+            raise ValueError("its pixels cannot be decoded")
         return to_grey(deep)
-    if image.format == "JPEG2000" and image.mode not in ("L", "I;16"):
-        return to_grey(Image.Image.convert(image, "RGB"))
-    ImageOps.exif_transpose(image, in_place=True)
-    return to_grey(image)
+    grey = to_grey(image)
+    orientation = image.getexif().get(_EXIF_ORIENTATION)  # Pillow has already turned a TIFF
+    transposed, flipped_axes = _UPRIGHT.get(orientation, (False, ()))
+    return np.ascontiguousarray(np.flip(grey.T if transposed else grey, flipped_axes))
 
 
-def _is_deep_colour(image: ImageFile) -> bool:
-    """Pillow keeps only the high byte of these, which leaves a 10-bit image nearly black."""
-    return image.mode in ("RGB", "RGBA") and any(
-        ";16" in str(tile.args) and image.format != "BMP" for tile in image.tile
-    )
+def _is_deep(image: ImageFile, stream: BinaryIO) -> bool:
+    """Whether this is one of the images with more than 8 bits a channel that need OpenCV.
+
+    Of colour ones Pillow keeps the high byte, which leaves 10 bits nearly black; and it reads
+    PGM files with an unusual maximum a pixel at a time.
+    """
+    if image.format == "PPM" and image.tile[0].codec_name != "raw":
+        return True
+    if image.mode not in ("LA", "RGB", "RGBA"):
+        return False
+    if image.format == "JPEG2000":
+        stream.seek(0)
+        _, _, header = stream.read(1 << 20).partition(_CODESTREAM)
+        return header[38:39] > b"\x07"  # the first channel's depth, less one
+    return image.format in ("PNG", "TIFF") and ";16" in str(image.tile[0].args)
 
 
 def _pixels(image: Image) -> NDArray[Any]:
