@@ -41,6 +41,10 @@ _UPRIGHT: dict[object, tuple[bool, tuple[int, ...]]] = {
 }
 
 
+class NotAnImageError(InputError):
+    """A file is in no image format that irisdex reads."""
+
+
 class Capture(NamedTuple):
     """One image of a file, and the eye that the file says it shows."""
 
@@ -115,7 +119,7 @@ def open_image(stream: BinaryIO, max_pixels: int = MAX_PIXELS) -> Iterator[Image
             stream.seek(0)
             if stream.read(8).startswith(_SIGNATURES):
                 raise InputError("the image is cut off, damaged or of an unusual kind") from error
-            raise InputError(
+            raise NotAnImageError(
                 "not an image: expected PNG, JPEG, JPEG 2000, BMP, TIFF, PGM, GIF, WebP "
                 "or an ISO/IEC 19794-6 record"
             ) from error

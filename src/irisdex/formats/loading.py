@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from irisdex.errors import InputError
 from irisdex.formats import iso, masek, npy, open_iris, sets, usit
 from irisdex.formats.files import FilePath, as_path, file_size, parsing, read_all, reading
+from irisdex.formats.images import NotAnImageError
 from irisdex.formats.masks import NO_MASKS, MaskRule
 from irisdex.templates import Templates
 
@@ -49,7 +50,12 @@ def content_of(path: FilePath) -> Content:
             return Content.OPEN_IRIS
         if head.startswith(_PICKLES):
             raise InputError("is a Python pickle, which irisdex never loads")
-        return Content.USIT if usit.is_code(stream) else Content.IMAGE
+        try:
+            return Content.USIT if usit.is_code(stream) else Content.IMAGE
+        except NotAnImageError as error:
+            raise InputError(
+                "not an image or a template in any format that irisdex reads"
+            ) from error
 
 
 def load(

@@ -118,7 +118,7 @@ def _entry(folder: Path, path: str, id: str, eye: str = "") -> Entry:
         raise InputError("a path or id holds a line break or NUL; is a quotation mark missing?")
     name = Path(path.replace("\\", "/"))
     side = None if eye.lower() in _NO_EYE else eye_label(eye)
-    return Entry(str(folder / name), name.as_posix(), id, side, stated=True)
+    return Entry(str(folder / name), name.as_posix(), id.replace("\xa0", " "), side, stated=True)
 
 
 def _without_contradictions(rows: list[Entry | Failure]) -> list[Entry | Failure]:

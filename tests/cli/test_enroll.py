@@ -1,0 +1,158 @@
+"""Enrolment never quietly builds a wrong gallery."""
+
+import numpy as np
+import pytest
+
+import irisdex
+from irisdex import synthetic
+from irisdex.cli import enroll
+from irisdex.formats import sets
+
+
+@pytest.fixture
+def tree(tmp_path, codes):
+    """Writes {path: eye number} as one template file each, below the folder that it returns."""
+
+    def write(captures, folder="root"):
+        for name, template in zip(captures, irisdex.load(codes("all.npz", captures)), strict=True):
+            (tmp_path / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            irisdex.save(tmp_path / folder / f"{name}.npz", template.replace(names=None))
+        return tmp_path / folder
+
+    return write
+
+
+def people(gallery):
+    with irisdex.Gallery.open(gallery) as opened:
+        return {person: len(opened.captures(person)) for person in opened}
+
+
+def population(layout, count, captures=2, sides="LR"):
+    return {
+        layout.format(person=f"p{person}", eye=eye, capture=capture): 2 * person + side
+        for person in range(count)
+        for side, eye in enumerate(sides)
+        for capture in range(captures)
+    }
+
+
+def test_dry_run(run, tree, codes, gallery):
+    root = tree({"007/L/1": 0, "ada": 1})
+    records = run(
+        "enroll", gallery, root, codes("set.npz", {"bo/R/1": 2}), "--dry-run", "--json"
+    ).records
+    assert [tuple(record.values()) for record in records] == [
+        (str(root / "007/L/1.npz"), "007", "L", None),
+        (str(root / "ada.npz"), "ada", None, None),
+        ("bo/R/1", "bo", "R", None),
+    ]
+    assert not gallery.exists()
+
+
+@pytest.mark.parametrize(
+    "captures",
+    [
+        population("data/{person}/{eye}/{capture}", 3),
+        population("data/{person}/{eye}/{capture}", 2, 1, "L"),
+        population("data/{person}/{capture}", 2, 1, "L"),
+        population("data/{person}_{capture}", 3, 1, "L"),
+        population("data/{person}_{eye}{capture}", 30),
+        population("site{capture}/{person}/{eye}", 3),
+    ],
+)
+def test_one_folder_too_high(run, tree, codes, gallery, captures):
+    for source in (tree(captures), codes("set.npz", captures)):
+        assert "show several people" in run("enroll", gallery, source, status=2).stderr
+        assert not gallery.exists()
+    run("enroll", gallery, source, "--allow-mismatch")
+
+
+def test_one_folder_too_low(run, tree, codes, gallery):
+    root = tree(population("{person}/{eye}/{capture}", 1))
+    for source in (root / "p0", codes("set.npz", {"left/1": 0, "right/1": 1})):
+        assert "a person named" in run("enroll", gallery, source, status=2).stderr
+    assert "one eye's folder" in run("enroll", gallery, root / "p0/L", status=2).stderr
+    assert not gallery.exists()
+    run("enroll", gallery, root / "p0", "--id", "ada")
+    assert people(gallery) == {"ada": 4}
+
+
+def test_one_persons_files_as_many_people_is_not_quiet(run, tree, gallery):
+    assert "warning" in run("enroll", gallery, tree({"1": 0, "2": 0, "3": 0})).stderr
+
+
+@pytest.mark.parametrize(
+    "captures",
+    [
+        population("{person}/{eye}/{capture}", 1),
+        population("{person}/{eye}{capture}", 1),
+        population("{person}/day{capture}/{eye}/1", 1),
+        population("{person}/{eye}_eye/{capture}", 3),
+        population("{person}", 5, 1, "L"),
+        population("{person}/{eye}/{capture}", 3) | {"p0/L/poor": 50, "L/L/1": 51},
+    ],
+)
+def test_sound_layouts_pass(run, tree, gallery, captures):
+    assert run("enroll", gallery, tree(captures)).stderr == ""
+    assert sum(people(gallery).values()) == len(captures)
+
+
+def test_a_crowd_among_sound_people_is_left_out(run, codes, gallery):
+    captures = population("{person}/{eye}/{capture}", 9) | {f"old/{n}": n for n in range(50, 65)}
+    run("enroll", gallery, codes("set.npz", captures), status=1)
+    assert people(gallery) == {f"p{n}": 4 for n in range(9)}
+
+
+def test_an_id_given_to_a_second_person(run, tree, gallery):
+    first = tree({"ada/L/1": 0, "bo/L/1": 1}, "first")
+    second = tree({"ada/L/1": 2, "bo/L/1": 1, "bo/R/1": 3}, "second")
+    result = run("enroll", gallery, first, second, status=1)
+    assert str(second / "ada/L/1.npz") in result.stderr
+    assert people(gallery) == {"ada": 1, "bo": 3}
+    assert "--allow-mismatch" in run("enroll", gallery, second, status=1).stderr
+    run("enroll", gallery, second, "--allow-mismatch")
+    assert people(gallery) == {"ada": 2, "bo": 3}
+
+
+@pytest.mark.parametrize("as_set", [False, True])
+def test_an_interrupted_run_is_finished_by_the_next(run, tree, codes, gallery, monkeypatch, as_set):
+    # The last capture of p0 is too poor to match the others, and lies beyond the first batch.
+    captures = population("{person}/{eye}/{capture}", 6, 2, "L") | {"p0/L/poor": 50}
+    source = codes("set.npz", captures) if as_set else tree(captures)
+    monkeypatch.setattr(enroll, "_FILES_A_COMMIT", 4)
+    monkeypatch.setattr(sets, "_MAX_BATCH", 5)
+    real, calls = irisdex.Gallery.enroll, []
+
+    def interrupted(self, *arguments, **options):
+        calls.extend([self] if self.path else [])
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return real(self, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(irisdex.Gallery, "enroll", interrupted)
+        run("enroll", gallery, source, status=130)
+    assert 0 < sum(people(gallery).values()) < len(captures)
+    run("enroll", gallery, source)
+    assert people(gallery) == {f"p{n}": 2 + (n == 0) for n in range(6)}
+
+
+def test_duplicates_are_left_out_on_request(run, codes, gallery):
+    run("enroll", gallery, codes("old.npz", {"ada": 0}))
+    new = codes("new.npz", {"bo": 0, "cy": 1, "dee": 1})
+    records = run("enroll", gallery, new, "--check-duplicates", "--json", status=1).records
+    errors = {record["id"]: record["error"] for record in records}
+    assert ("ada" in errors["bo"], errors["cy"], "cy" in errors["dee"]) == (True, None, True)
+    assert people(gallery) == {"ada": 1, "cy": 1}
+
+
+def test_unusable_codes_and_ids_do_not_stop_the_rest(run, gallery, tmp_path):
+    bits = synthetic.codes(3).codes
+    bits[1] = False
+    irisdex.save(tmp_path / "set.npz", irisdex.Templates(bits, names=["a", "flat", "b\udc80"]))
+    result = run("enroll", gallery, tmp_path / "set.npz", status=1)
+    assert len(result.stderr.splitlines()) == 2
+    assert people(gallery) == {"a": 1}
+    np.save(tmp_path / "flat.npy", bits[1])
+    (record,) = run("identify", gallery, tmp_path / "flat.npy", "--json", status=2).records
+    assert record["error"]

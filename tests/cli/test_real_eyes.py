@@ -1,0 +1,38 @@
+"""The main job on slices of the real data, through the commands and with default settings."""
+
+import pytest
+
+TWICE_ENROLLED = {
+    ("008", "042"),
+    ("012", "176"),
+    ("053", "183"),
+    ("074", "134"),
+    ("094", "150"),
+    ("140", "144"),
+}
+
+
+@pytest.mark.parametrize("name", ["casia-interval", "iitd"])
+def test_first_images_find_the_others(run, data, gallery, tmp_path, name):
+    second_ids = {second for _, second in TWICE_ENROLLED} if name == "iitd" else set()
+    people = [path for path in sorted((data / name).iterdir()) if path.name not in second_ids][::6]
+    members, strangers = people[5:], people[:5]
+    rows, probes = ["path,id,eye"], {}
+    for person in members:
+        for eye in person.iterdir():
+            first, *others = sorted(eye.iterdir())
+            rows.append(f'"{first}",{person.name},{eye.name}')
+            probes |= {str(path): person.name for path in others[:3]}
+    (tmp_path / "first.csv").write_text("\n".join(rows))
+    run("enroll", gallery, tmp_path / "first.csv", status=(0, 1))
+    records = run("identify", gallery, *probes, *strangers, "--json", status=(0, 1)).records
+    named = [(probes.get(r["probe"]), match["id"]) for r in records for match in r["matches"]]
+    assert len(records) > len(probes) >= 80
+    assert [pair for pair in named if pair[0] != pair[1]] == []
+    assert len(named) >= 0.95 * len(probes)
+
+
+def test_dedupe_names_those_enrolled_twice(run, data, gallery):
+    run("enroll", gallery, data / "codes/iitd-lg.npz", status=(0, 1))
+    records = run("dedupe", gallery, "--json").records
+    assert {(record["first"], record["second"]) for record in records} == TWICE_ENROLLED
