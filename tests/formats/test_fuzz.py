@@ -17,6 +17,8 @@ import scipy.io
 import irisdex
 from irisdex import formats
 
+pytestmark = pytest.mark.filterwarnings("ignore")  # decoders warn of what they are fed here
+
 ROUNDS = int(os.environ.get("IRISDEX_FUZZ_ROUNDS", "250"))
 EXTREMES = [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\x7f\xff\xff\xff", b"\0\0\0\x80", b"-1", b"9" * 12]
 

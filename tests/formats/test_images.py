@@ -127,6 +127,7 @@ def test_bad_arrays(array, cause):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF", "PPM", "JPEG2000", "WEBP"])
+@pytest.mark.filterwarnings("ignore:::PIL.TiffImagePlugin")
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.9])
 def test_cut_off_files_are_named(tmp_path, pixels, image_bytes, kind, share, capfd):
     data = image_bytes(pixels, kind)
@@ -150,6 +151,7 @@ def test_other_unreadable_files_are_named(tmp_path):
         read_image(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize("side", [9_000, 10_000, 60_000])
 def test_huge_images_are_refused_from_their_header(tmp_path, pixels, image_bytes, side):
     data = bytearray(image_bytes(pixels))

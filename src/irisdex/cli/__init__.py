@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -51,6 +52,7 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")  # any id or path can be shown
+        warnings.filterwarnings("ignore", module="PIL")  # what matters is reported for its file
         try:
             return super().invoke(ctx)
         except (IrisdexError, OSError, MemoryError) as error:

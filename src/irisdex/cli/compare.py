@@ -72,7 +72,7 @@ def _read_both(
         # An image is encoded as the template on the other side was.
         if a.samples.encoded:
             a = read(first, b.samples.templates)
-        elif b.samples.encoded:
+        else:
             b = read(second, a.samples.templates)
     tally.fail([*a.failures, *b.failures])
     if a.samples is None or b.samples is None:

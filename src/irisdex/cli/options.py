@@ -31,7 +31,7 @@ features_option = click.option(
     help="log-gabor, wavelet or a full encoder name. [default: the most accurate]",
 )
 
-_SOURCE = {
+_SOURCE: dict[str, Decorator] = {
     "id": click.option("--id", metavar="ID", help="The one person whom all sources show."),
     "eye": click.option("--eye", metavar="L|R", help="The eye, where a file states none."),
     "pattern": click.option(
@@ -66,7 +66,7 @@ _SOURCE = {
     ),
 }
 
-_SEARCH = {
+_SEARCH: dict[str, Decorator] = {
     "threshold": click.option(
         "--threshold",
         type=click.FloatRange(0, 1),

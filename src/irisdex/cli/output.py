@@ -57,7 +57,7 @@ class Output:
 
 def output_options() -> Decorator:
     """Gives the command `output`, an `Output`."""
-    options = {
+    options: dict[str, Decorator] = {
         "as_json": click.option("--json", "as_json", is_flag=True, help="One JSON object a line."),
         "as_csv": click.option("--csv", "as_csv", is_flag=True, help="A CSV table, in UTF-8."),
     }

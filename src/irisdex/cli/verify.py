@@ -49,11 +49,12 @@ def command(
             continue
         for at, probe in enumerate(outcome.origins):
             try:
-                accepted, match, threshold = gallery.verify(person, outcome.templates[at], **search)
+                result = gallery.verify(person, outcome.templates[at], **search)
             except UnusableTemplateError as error:
                 fail(outcome.failure(at, str(error)))
                 continue
             tally.done += 1
+            accepted, match, threshold = result.accepted, result.match, result.threshold
             figures = {"score": match.score, "shift": match.shift, "threshold": threshold}
             output.result(
                 blank | figures | {"probe": probe, "accepted": accepted},

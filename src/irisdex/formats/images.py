@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -106,16 +105,15 @@ def to_grey(image: ArrayLike) -> Grey:
 @contextmanager
 def open_image(stream: BinaryIO, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
     """An image of which only the header has been read."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     stream.seek(0)
-    with parsing("image"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of sizes refused here
+    with parsing("image"):
         try:
             image = Image.open(stream, formats=_FORMATS)
-        except Image.DecompressionBombError as error:
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
             raise InputError(f"an image may have at most {MAX_PIXELS:,} pixels") from error
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             stream.seek(0)
             if stream.read(8).startswith(_SIGNATURES):
                 raise InputError("the image is cut off, damaged or of an unusual kind") from error
@@ -143,7 +141,7 @@ def _decode(image: ImageFile, stream: BinaryIO) -> Grey:
         if deep is None:
             raise ValueError("its pixels cannot be decoded")
         return to_grey(deep)
-    grey = to_grey(image)
+    grey = to_grey(_pixels(image))
     orientation = image.getexif().get(_EXIF_ORIENTATION)  # Pillow has already turned a TIFF
     transposed, flipped_axes = _UPRIGHT.get(orientation, (False, ()))
     return np.ascontiguousarray(np.flip(grey.T if transposed else grey, flipped_axes))

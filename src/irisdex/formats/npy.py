@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import IO, Any
 
@@ -22,12 +21,10 @@ class ArrayReader:
 
     def __init__(self, stream: IO[bytes], size: int, name: str) -> None:
         self._stream, self.name = stream, name
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # NumPy warns of headers from Python 2
-            if npy_format.read_magic(stream) == (1, 0):
-                self.shape, self._fortran, self.dtype = npy_format.read_array_header_1_0(stream)
-            else:
-                self.shape, self._fortran, self.dtype = npy_format.read_array_header_2_0(stream)
+        if npy_format.read_magic(stream) == (1, 0):
+            self.shape, self._fortran, self.dtype = npy_format.read_array_header_1_0(stream)
+        else:
+            self.shape, self._fortran, self.dtype = npy_format.read_array_header_2_0(stream)
         if self.dtype.hasobject:
             raise InputError(
                 f"{name} holds pickled Python objects, which irisdex never loads; "

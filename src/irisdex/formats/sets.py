@@ -232,7 +232,7 @@ class _Labels:
         # Joining empty copies checks shape and encoder, and keeps the widest max_shift.
         empty = templates[:0]
         self._kind = Templates.concatenate([empty if self._kind is None else self._kind, empty])
-        columns = {_QUALITY + name: values for name, values in templates.quality.items()}
+        columns: dict[str, Any] = {_QUALITY + key: row for key, row in templates.quality.items()}
         columns["names"] = _text_array("names", templates.names or [""] * count, count)
         columns["eyes"] = np.array([eye or "" for eye in templates.eyes], "U1")
         columns["ids"] = _text_array("ids", [""] * count if ids is None else ids, count)
@@ -261,7 +261,8 @@ class _Labels:
 
             for name, value in settings.items():
                 if value is not None:
-                    put(name, np.shape(value), np.array(value).dtype, [value])
+                    array = np.array(value)
+                    put(name, array.shape, array.dtype, [array])
             for name, parts in self._columns.items():
                 blank = name in ("ids", "eyes") and all((part == "").all() for part in parts)
                 if len(parts) == self._batches and not blank:
