@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import irisdex
+from irisdex import encoder
 
 
 @pytest.fixture(scope="module")
@@ -116,8 +117,8 @@ def test_inspect(run, eyes, tmp_path, monkeypatch):
     (good,) = run("inspect", eyes / "probes/a.png", "--json").records
     (bad,) = run("inspect", eyes / "blank.png", "-o", "why.png", "--json").records
     assert (good["refusal"], bool(good["quality"]), bool(bad["refusal"])) == (None, True, True)
-    for name in ("a-inspect.png", "why.png"):
-        assert np.asarray(Image.open(name)).std() > 10
+    for name, image in {"a-inspect.png": "probes/a.png", "why.png": "blank.png"}.items():
+        assert np.array_equal(Image.open(name), encoder.draw(eyes / image).picture[..., ::-1])
 
 
 def test_manifest_and_pattern(run, eyes, gallery, tmp_path):

@@ -69,6 +69,8 @@ def check_people(samples: Samples, *, first: bool = True) -> dict[str, str]:
     Raises `CrowdedError` if these samples are the `first` of a source and most look that way.
     One person with a few poor captures does neither.
     """
+    if samples.stated:
+        return {}
     names = samples.templates.names or ()
     counts = Counter(samples.ids)
     if not EYE_FOLDERS.keys().isdisjoint(map(str.lower, counts)):
@@ -101,7 +103,7 @@ def lookalikes(samples: Samples) -> tuple[str, str] | None:
     """Two ids of one eye, if most files that are a person each show an eye seen in another."""
     names = samples.templates.names or ()
     rows = [at for at, name in enumerate(names[:_FILES_CHECKED]) if "/" not in name]
-    if len({samples.ids[at] for at in rows}) < 3:
+    if samples.stated or len({samples.ids[at] for at in rows}) < 3:
         return None
     flat = samples.take(rows)
     _, pairs = _links(flat, None)

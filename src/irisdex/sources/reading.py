@@ -158,7 +158,9 @@ def _encode(entry: Entry, options: Options, features: str | None) -> list[Outcom
             cause = f"image {number} of {len(captures)}: " * several + str(error)
             outcomes.append(Failure(entry.path, cause, person, eye, no_iris=True))
         else:
-            outcomes.append(Samples(template, [person], [entry.path], encoded=True))
+            outcomes.append(
+                Samples(template, [person], [entry.path], encoded=True, stated=entry.stated)
+            )
     return outcomes
 
 
@@ -175,7 +177,7 @@ def _of_file(
         encoder=templates.encoder or options.encoder,
     )
     ids = [options.person(entry)] * len(marks)
-    return Samples(labelled, ids, [entry.path + mark for mark in marks])
+    return Samples(labelled, ids, [entry.path + mark for mark in marks], stated=entry.stated)
 
 
 def _of_names(
@@ -183,10 +185,11 @@ def _of_names(
 ) -> Iterator[Outcome]:
     names = templates.names or [f"{entry.name}#{start + at + 1}" for at in range(len(templates))]
     ids, eyes = options.labels(names)
-    if entry.stated:
-        ids = [entry.id or ""] * len(names)
+    if stated := entry.stated:
+        ids = [entry.id] * len(names)
     elif given is not None and options.pattern is None:
-        ids = [stated or derived for stated, derived in zip(given, ids, strict=True)]
+        ids = [own or derived for own, derived in zip(given, ids, strict=True)]
+        stated = all(given)
     if entry.stated and entry.eye:
         eyes = [entry.eye] * len(names)
     labelled = templates.replace(
@@ -194,7 +197,7 @@ def _of_names(
         names=names,
         encoder=templates.encoder or options.encoder,
     )
-    samples = Samples(labelled, ids, names, in_set=True)
+    samples = Samples(labelled, ids, names, in_set=True, stated=stated)
     if all(ids):
         yield samples
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,7 @@ class Samples:
     origins: Sequence[str]  # the file's path; in a set, the name
     encoded: bool = False  # some were made from images just now
     in_set: bool = False  # some come from a template set
+    stated: bool = False  # all ids were given outright, not taken from names
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -59,7 +60,7 @@ class Samples:
         """The samples at these positions."""
         rows = np.asarray(positions, np.intp)
         ids, origins = ([texts[at] for at in rows.tolist()] for texts in (self.ids, self.origins))
-        return Samples(self.templates[rows], ids, origins, self.encoded, self.in_set)
+        return replace(self, templates=self.templates[rows], ids=ids, origins=origins)
 
     def failure(self, at: int, cause: str) -> Failure:
         """One of these samples, turned away."""
@@ -80,6 +81,7 @@ class Samples:
             [origin for part in parts for origin in part.origins],
             any(part.encoded for part in parts),
             any(part.in_set for part in parts),
+            all(part.stated for part in parts),
         )
 
 
