@@ -14,7 +14,7 @@ from irisdex.papers.bloom import BloomTransform
 from irisdex.papers.forest import BloomForest, Branches, LevelThresholds
 from irisdex.papers.incremental import IncrementalMatcher
 from irisdex.papers.training import TrainingPairs, improved_schedule
-from irisdex.templates import Templates
+from irisdex.templates import MAX_BITS, Templates
 
 Slots = NDArray[np.uint64]
 Labelled = tuple[Sequence[str], Templates]
@@ -46,14 +46,17 @@ def make_finder(method: str, sample: Templates, labelled: Labelled | None = None
 class TreeFinder:
     """Trees of 16 leaves, searched along several branches under thresholds for every level."""
 
+    BLOCKS, HEIGHT = 16, 10  # Larger filters are no more accurate. 20 x 512 bits give 4 KiB.
     LEAVES = 16
     TEMPLATES_A_BRANCH = 24
     PASSING = 0.9
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self._shape = rows, cols = shape
-        # The smallest filters that lose no accuracy: 4 KiB a node for 20 x 512 bits.
-        self.forest = BloomForest(BloomTransform(-(-cols // 16), min(rows, 10)), self.LEAVES)
+        rows, cols = shape
+        self._copies = min(-(-self.HEIGHT // rows), MAX_BITS // (rows * cols))
+        self._shape = rows * self._copies, cols
+        transform = BloomTransform(-(-cols // self.BLOCKS), min(self._shape[0], self.HEIGHT))
+        self.forest = BloomForest(transform, self.LEAVES)
         self._levels: LevelThresholds | None = None
         self._changes = 0
 
@@ -61,7 +64,7 @@ class TreeFinder:
         self.forest.require_room(count, self._shape)
 
     def add(self, slots: Slots, templates: Templates) -> None:
-        self.forest.add(slots, templates)
+        self.forest.add(slots, self._tall(templates))
         self._note_changes(len(slots))
 
     def remove(self, slots: Slots) -> None:
@@ -80,7 +83,7 @@ class TreeFinder:
 
     def search(self, probes: Templates, max_shift: int, threads: int | None = None) -> Branches:
         """The leaves to confirm, in ascending order, and the comparisons that led to them."""
-        forest, width = self.forest, self.forest.transform.width
+        forest, width, probes = self.forest, self.forest.transform.width, self._tall(probes)
         levels = self._levels = self._levels or forest.train_levels(self.PASSING)
         branches = max(2, len(forest) // self.TEMPLATES_A_BRANCH)
         # A filter absorbs half a block of rotation. More needs the probe turned by whole blocks.
@@ -95,6 +98,17 @@ class TreeFinder:
         merged = [np.unique(np.concatenate(each)) for each in zip(*keys, strict=True)]
         return Branches(merged, np.sum(comparisons, axis=0))
 
+    def _tall(self, templates: Templates) -> Templates:
+        """Short columns would fill every filter, so a flat code gets turned copies below it."""
+        if self._copies == 1:
+            return templates
+        turns = np.arange(self._copies) * self._shape[1] // self._copies
+        codes, masks = (
+            np.concatenate([np.roll(bits, turn, -1) for turn in turns], axis=1)
+            for bits in (templates.codes, templates.masks)
+        )
+        return Templates(codes, masks)
+
     def _note_changes(self, count: int) -> None:
         self._changes += count
         if 8 * self._changes > len(self.forest):
@@ -106,8 +120,8 @@ class IncrementalFinder:
 
     WINDOWS = (192, 320, 512, 1024, 2048)
     FIRST_PASSING = 0.015
-    AFFORDABLE = 4000  # pairs of a template and a shift that may always pass a window
-    CANDIDATES = 64
+    AFFORDABLE = 4000  # pairs of a template and a shift that may always pass the first window
+    CANDIDATES = 16
 
     def __init__(self, sample: Templates, labelled: Labelled | None) -> None:
         bits = math.prod(sample.shape)
@@ -143,6 +157,7 @@ class IncrementalFinder:
         if pairs <= self.AFFORDABLE:
             return None
         windows = self.matcher.schedule.windows
-        shares = self.FIRST_PASSING * (windows[0] / windows) ** 2
-        cuts = [NormalDist().inv_cdf(max(share, self.AFFORDABLE / pairs)) for share in shares]
+        shrink = windows[0] / windows
+        shares = np.maximum(self.FIRST_PASSING * shrink**2, self.AFFORDABLE / pairs * shrink)
+        cuts = [NormalDist().inv_cdf(share) for share in shares]
         return np.asarray(np.maximum(self._mean + self._deviation * np.array(cuts), 0))

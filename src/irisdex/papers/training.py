@@ -23,7 +23,7 @@ _MAX_CLASSES = 100
 _MAX_CAPTURES = 32
 _MAX_PAIR_BITS = 1 << 25
 _MAX_SPREAD = 4096
-_DEVIATIONS = 3.0
+_DEVIATIONS = 2.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,21 +74,22 @@ class TrainingPairs:
         """Stand-ins, from templates of mostly different eyes.
 
         A code and itself, one column off, stand for a genuine pair. That shows which bits are
-        often masked or change quickly along a row, though not which a new capture disturbs.
+        often masked and which rows change quickly, though not which bits a new capture disturbs.
         """
         count = len(require_templates("templates", templates))
         if not count:
             raise InputError("training needs at least one template, got none")
-        cols = templates.shape[1]
-        first, second = _affordable(
-            np.random.default_rng(0).integers(count, size=(512, 2)), templates.shape
-        ).T
-        # The turn keeps two captures of one eye, or a lone template, from passing for a match.
-        turns = np.linspace(cols // 16, cols // 8, len(first)).astype(int)
-        codes = templates[first]
-        return cls(
-            _errors(codes, codes, [1] * len(codes)), _errors(codes, templates[second], turns)
+        cols, rng = templates.shape[1], np.random.default_rng(0)
+        picks = _affordable(rng.integers(count, size=(512, 2)), templates.shape)
+        first, second = templates[picks[:, 0]], templates[picks[:, 1]]
+        plain = first.without_masks()
+        # Moved around the eye, or a smooth eyelid would pass for the steadiest part of a row.
+        slips = _rolled(
+            _errors(plain, plain, [1] * len(plain)), rng.integers(cols, size=len(plain))
         )
+        # The turn keeps two captures of one eye, or a lone template, from passing for a match.
+        turns = rng.integers(cols // 16, cols // 8, len(first), endpoint=True)
+        return cls(slips * first.masks, _errors(first, second, turns))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -171,7 +172,7 @@ def paper_schedule(pairs: TrainingPairs, order: Integers | None = None) -> Sched
 def improved_schedule(
     pairs: TrainingPairs, windows: ArrayLike | None = None, *, reference: int | None = None
 ) -> Schedule:
-    """The spread order with eager rejection, at three standard deviations.
+    """The spread order with eager rejection, at 2.75 standard deviations.
 
     The paper's tolerance is set by the two worst training pairs. This one is set by the variance
     of all pairs' drift, from a window's score to the score on `reference` bits.
@@ -209,8 +210,11 @@ def _affordable(pairs: Integers, shape: tuple[int, int]) -> Integers:
 
 def _errors(first: Templates, second: Templates, shifts: Iterable[int]) -> Errors:
     ours, theirs = ((2 * t.codes.view(np.int8) - 1) * t.masks for t in (first, second))
-    turned = [np.roll(signs, shift, -1) for signs, shift in zip(theirs, shifts, strict=True)]
-    return np.asarray(-ours * np.array(turned), np.int8)
+    return np.asarray(-ours * _rolled(theirs, shifts), np.int8)
+
+
+def _rolled(matrices: Errors, shifts: Iterable[int]) -> Errors:
+    return np.array([np.roll(one, shift, -1) for one, shift in zip(matrices, shifts, strict=True)])
 
 
 def _smoothed(values: Floats, deviation: float) -> Floats:
