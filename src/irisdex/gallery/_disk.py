@@ -199,13 +199,17 @@ class DiskStore(Store):
 
 class _View:
     mapped: _arrays.Mapped
+    index: _core.Index | None
 
     def __init__(self, folder: Path, catalogue: Catalogue, earlier: _View | None) -> None:
         settings = catalogue.settings
         self.state = settings.generation, settings.hidden
         self.mapped = _arrays.Mapped(folder, settings, earlier.mapped if earlier else None)
+        # An index that is attached again remembers what it has verified and fitted.
+        self.index = earlier.index if earlier else None
         if settings.shape is not None and not self.mapped.problems:
-            self.index = _core.Index(settings.shape)
+            if self.index is None:
+                self.index = _core.Index(settings.shape)
             hidden = catalogue.top_free(settings.hidden)
             self.index.attach(self.mapped.arrays(), settings.slots, settings.templates, hidden)
 
@@ -233,6 +237,7 @@ class _DiskSession(Session):
     def index(self) -> _core.Index:
         if self._index is None:
             self._index = self._store.view(self.catalogue).index
+            assert self._index is not None
         return self._index
 
     def commit(self) -> None:

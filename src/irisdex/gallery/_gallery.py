@@ -54,7 +54,7 @@ class Gallery:
     @classmethod
     def create(cls, path: FilePath, *, timeout: float = 60.0) -> Self:
         """Make an empty gallery in a folder that is new or empty. Nothing is overwritten."""
-        _seconds(timeout)
+        _amount("timeout", timeout)
         _disk.create(_folder(path))
         return cls.open(path, timeout=timeout)
 
@@ -81,7 +81,7 @@ class Gallery:
             _folder(path),
             read_only=flag("read_only", read_only),
             salvage=flag("salvage", salvage),
-            timeout=_seconds(timeout),
+            timeout=_amount("timeout", timeout),
         )
         return self
 
@@ -324,6 +324,8 @@ class Gallery:
             false_identification_rate=false_identification_rate,
             false_match_rate=false_match_rate,
         )
+        if comparisons is not None:
+            comparisons = max(_amount("comparisons", comparisons), 1)
         with self._store.session("read") as session:
             return request.check().default_limit(session, comparisons=comparisons)
 
@@ -542,14 +544,10 @@ def _folder(path: FilePath) -> Path:
     return Path(os.path.realpath(as_path(path)))
 
 
-def _seconds(timeout: object) -> float:
-    if (
-        isinstance(timeout, bool)
-        or not isinstance(timeout, numbers.Real)
-        or not float(timeout) >= 0
-    ):
-        raise InputError(f"timeout must be a number of seconds, got {timeout!r:.80}")
-    return float(timeout)
+def _amount(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise InputError(f"{name} must be a number, 0 or more, got {value!r:.80}")
+    return float(value)
 
 
 def _reopen(path: Path, read_only: bool, salvage: bool, timeout: float) -> Gallery:

@@ -55,6 +55,10 @@ class Request(NamedTuple):
             fraction("threshold", self.threshold)
             if self.has_rate:
                 raise InputError("give either a threshold or an error rate, not both")
+        if self.has_rate:
+            for name in ("false_identification_rate", "false_match_rate"):
+                if (rate := getattr(self, name)) is not None and not fraction(name, rate):
+                    raise InputError(f"{name} must be above 0, got {rate!r}")
         if self.max_shift is not None:
             whole("max_shift", self.max_shift, 0)
         if self.threads is not None:
