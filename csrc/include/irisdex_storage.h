@@ -15,14 +15,13 @@ extern "C" {
 /* The arrays of an index. Each has one item a slot, except that PLANES has one a block. */
 enum {
     IRISDEX_CODES,
-    IRISDEX_MASKS,    /* only read for slots that were given a mask */
-    IRISDEX_ENTRIES,  /* id, state and checksums */
-    IRISDEX_SKETCHES, /* the cascade's second stage */
-    IRISDEX_PLANES,   /* its first stage, bit-sliced: a slot owns one bit of every 64 bytes */
+    IRISDEX_MASKS,   /* only read for slots that were given a mask */
+    IRISDEX_ENTRIES, /* id, state and checksums */
+    IRISDEX_PLANES,  /* the cascade's sketches, bit-sliced: a slot owns one bit in 64 bytes */
     IRISDEX_ARRAYS
 };
 
-/* Bytes in one item of each array. Small shapes have no sketches or planes: 0 bytes. */
+/* Bytes in one item of each array. Small shapes have no planes: 0 bytes. */
 IRISDEX_API irisdex_status irisdex_item_sizes(uint32_t rows, uint32_t cols,
                                               size_t sizes[IRISDEX_ARRAYS]);
 

@@ -1,25 +1,27 @@
-/* The default search: a bit-sliced vote for every slot, the sketch for those that win it, then
- * the whole template near that shift, and last the exact score. */
+/* The default search. Every slot's sketch votes on each window of shifts. A winner is compared
+ * whole at that window's shifts, and if it still matches gets its exact score. */
 #ifndef IX_CASCADE_H
 #define IX_CASCADE_H
 
 #include "query.h"
 
-/* Slots that have won a vote. They queue up so that their sketches can be prefetched. */
+#define IX_WAITING 4
+
+/* One thread's latest winners, which wait while their templates are being loaded. */
 typedef struct {
-    ix_query *queries;
-    ix_sketch_pair *pairs; /* a pair's tag is its query's position */
-    size_t count;
+    struct ix_winner {
+        ix_query *query; /* NULL in an empty place */
+        uint64_t slot;
+        uint32_t window;
+    } waiting[IX_WAITING];
+    unsigned next;
 } ix_cascade;
 
-/* Free the cascade even if this fails. */
-irisdex_status ix_cascade_init(ix_cascade *cascade, ix_query *queries);
-void ix_cascade_free(ix_cascade *cascade);
+/* Searches a block for one query. With `first_visit`, the planes are taken to be out of cache. */
+irisdex_status ix_cascade_block(ix_cascade *cascade, ix_query *query, uint64_t block,
+                                bool first_visit);
 
-/* Starts on a block for one query. With `prefetch`, it starts to load the next block too. */
-irisdex_status ix_cascade_block(ix_cascade *cascade, ix_query *query, uint64_t block, bool prefetch);
-
-/* Takes all queued slots through the later stages. */
+/* Decides on the winners that are still waiting. */
 irisdex_status ix_cascade_drain(ix_cascade *cascade);
 
 #endif

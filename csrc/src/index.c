@@ -203,7 +203,7 @@ irisdex_status irisdex_index_fetch(const irisdex_index *index, const uint64_t *s
 }
 
 static irisdex_status check_view(const ix_layout *layout, const irisdex_view *view) {
-    static const char *const NAMES[] = {"codes", "masks", "entries", "sketches", "planes"};
+    static const char *const NAMES[] = {"codes", "masks", "entries", "planes"};
     IX_REQUIRE(view->hidden || !view->hidden_count);
     if (view->slots > MOST_SLOTS || view->size > view->slots) {
         return ix_fail(IRISDEX_DAMAGED, "%llu templates in %llu slots are impossible",

@@ -8,42 +8,38 @@ uint32_t ix_template_checksum(const ix_kernels *kernel, const ix_shape *shape, i
     return (uint32_t)sum;
 }
 
-uint32_t ix_sketch_checksum(const ix_kernels *kernel, ix_entry entry, const uint8_t *sketch) {
-    return (uint32_t)ix_mix(kernel->checksum(sketch, IX_SKETCH_BYTES) + entry.checksum);
-}
-
 /* The slots being written that share one 64-bit word of each plane. */
 typedef struct {
     uint64_t lanes;
     ix_rows templates[64];
     ix_entry entries[64];
-    uint8_t *sketches[64];
 } word_of_slots;
+
+static void make_noise(const ix_kernels *kernel, const word_of_slots *word, uint64_t first,
+                       uint64_t noise[64][IX_WORDS]) {
+    for (int t = 0; t < 64; t++) {
+        for (uint64_t w = 0; w < IX_WORDS; w++) {
+            noise[t][w] = ix_mix((first + w + 1) << 32 | word->entries[t].checksum);
+        }
+    }
+    kernel->transpose(noise);
+}
 
 static void make_planes(const ix_kernels *kernel, const ix_layout *layout,
                         const word_of_slots *word, uint64_t planes[IX_PLANES]) {
-    ix_samples samples;
-    ix_sample(kernel, layout, word->templates, &samples);
-    ix_write_sketches(kernel, &samples, IX_SKETCH_LATTICE, word->sketches);
+    ix_samples codes, masks;
+    ix_sample(kernel, layout, word->templates, &codes, &masks);
 
     /* Masked bits become noise, which votes for no probe and against none. */
-    _Alignas(IX_LINE) uint64_t noise[64][IX_WORDS] = {{0}}, checks[64][IX_WORDS] = {{0}};
-    for (int t = 0; t < 64; t++) {
-        if (!word->sketches[t]) continue;
-        for (uint64_t w = 0; w < IX_WORDS; w++) {
-            noise[t][w] = ix_mix((w + 1) << 32 | word->entries[t].checksum);
-        }
-        checks[t][0] = ix_sketch_checksum(kernel, word->entries[t], word->sketches[t]);
-    }
-    kernel->transpose(noise);
-    kernel->transpose(checks);
-
-    for (int p = 0; p < IX_POINTS; p++) {
-        uint64_t code = samples.codes[IX_PLANE_LATTICE][p % 64][p / 64];
-        uint64_t mask = samples.masks[IX_PLANE_LATTICE][p % 64][p / 64];
-        planes[IX_FIRST_CODE_PLANE + p] = (code & mask) | (noise[p % 64][p / 64] & ~mask);
+    _Alignas(IX_LINE) uint64_t noise[64][IX_WORDS], checks[64][IX_WORDS] = {{0}};
+    for (uint32_t p = 0; p < IX_POINTS; p++) {
+        if (p % 512 == 0) make_noise(kernel, word, p / 64, noise);
+        uint64_t mask = *ix_samples_at(&masks, p), filler = noise[p % 64][p / 64 % IX_WORDS];
+        planes[IX_FIRST_CODE_PLANE + p] = (*ix_samples_at(&codes, p) & mask) | (filler & ~mask);
         if (p < IX_MASK_PLANES) planes[p] = ~mask;
     }
+    for (int t = 0; t < 64; t++) checks[t][0] = word->entries[t].checksum;
+    kernel->transpose(checks);
     for (int c = 0; c < IX_CHECK_PLANES; c++) {
         uint64_t check = checks[c][0];
         for (int p = c; p < IX_FIRST_CHECK_PLANE; p += IX_CHECK_PLANES) check ^= planes[p];
@@ -72,7 +68,7 @@ static ix_rows copy_template(const ix_shape *shape, ix_rows source, uint8_t *con
 static void wipe_template(const ix_layout *layout, uint8_t *const *items, size_t row) {
     for (int array = 0; array < IRISDEX_PLANES; array++) {
         size_t bytes = layout->item_bytes[array];
-        if (items[array] && bytes) memset(items[array] + row * bytes, 0, bytes);
+        if (items[array]) memset(items[array] + row * bytes, 0, bytes);
     }
 }
 
@@ -94,9 +90,6 @@ void ix_write_items(const ix_kernels *kernel, const ix_layout *layout,
                 *entry = (ix_entry){ids[i], ix_template_checksum(kernel, shape, copy), 0};
                 state = copy.masks ? IX_MASKED : IX_UNMASKED;
                 word.templates[lane] = copy;
-                if (layout->sketched) {
-                    word.sketches[lane] = items[IRISDEX_SKETCHES] + row * IX_SKETCH_BYTES;
-                }
             } else {
                 wipe_template(layout, items, row);
             }

@@ -12,18 +12,18 @@
 #include "probe.h"
 #include "sketch.h"
 
+/* Planes are taken a slab at a time for all windows, so that they stay in the nearest cache. */
+#define IX_SLAB_POINTS 512
+
 typedef struct {
-    uint32_t windows;
-    uint32_t *starts;   /* the probe's row at which each starts, and the last ends */
-    ix_vote *votes;     /* one a window */
-    uint32_t planes;    /* the votes use only this many, from the start of a block */
+    uint32_t windows, points, slabs;
+    uint32_t *rows;     /* the probe's row at which each window starts */
+    uint16_t *starts;   /* each window's counter: its top bit ends up set in the winners */
+    ix_vote *votes;     /* slab after slab, one a window */
     uint64_t vote_bits; /* compared for each slot */
     double cost;        /* expected nanoseconds for each slot */
 
-    uint8_t *sketches; /* the probe's, at each shift */
-    ix_bound sketch_bound;
-
-    uint8_t *plane_sketches; /* the same at the planes' lattice */
+    struct ix_sketch *sketches; /* the probe's, at each shift */
     uint16_t *offsets;
 } ix_plan;
 

@@ -82,7 +82,6 @@ static irisdex_status load_group(const search *all, worker *self, uint64_t group
     if (!self->queries) {
         self->queries = malloc(all->group_size * sizeof *self->queries);
         if (!self->queries) return IX_NO_MEMORY;
-        if (all->may_cascade) IX_TRY(ix_cascade_init(&self->cascade, self->queries));
     }
     self->group = group + 1, self->count = 0;
     for (size_t i = 0; i < size; i++) {
@@ -104,12 +103,12 @@ static irisdex_status scan(const search *all, ix_member member, uint64_t first, 
     worker *self = &all->workers[member.number];
     uint64_t reported = first, bits = 0;
     for (uint64_t block = first; (block = skip_to_subset(&all->options, block)) < end; block++) {
-        bool prefetch = block + 1 < end;
+        bool first_visit = true;
         for (ix_query *query = self->queries; query < self->queries + self->count; query++) {
             uint64_t before = query->work_bits;
             if (query->cascaded) {
-                IX_TRY(ix_cascade_block(&self->cascade, query, block, prefetch));
-                prefetch = false;
+                IX_TRY(ix_cascade_block(&self->cascade, query, block, first_visit));
+                first_visit = false;
             } else {
                 IX_TRY(ix_score_block(query, block));
             }
@@ -176,7 +175,6 @@ static irisdex_status dismiss(worker *self, irisdex_results *results, irisdex_st
         ix_plan_free(&query->plan);
         free(query->matches.items);
     }
-    ix_cascade_free(&self->cascade);
     free(self->queries);
     free(self->found.items);
     return status;

@@ -10,7 +10,7 @@ _Slots = NDArray[np.uint64]
 _Bytes = NDArray[np.uint8]
 
 BLOCK: Final[int]
-ARRAYS: Final[tuple[str, ...]]  # "codes", "masks", "entries", "sketches", "planes"
+ARRAYS: Final[tuple[str, ...]]  # "codes", "masks", "entries", "planes"
 VACANT: Final[int]
 INTACT: Final[int]
 BAD_SKETCH: Final[int]

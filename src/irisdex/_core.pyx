@@ -17,7 +17,7 @@ import numpy as np
 from irisdex import errors
 
 BLOCK = IRISDEX_BLOCK
-ARRAYS = ("codes", "masks", "entries", "sketches", "planes")
+ARRAYS = ("codes", "masks", "entries", "planes")
 VACANT, INTACT = IRISDEX_SLOT_VACANT, IRISDEX_SLOT_INTACT
 BAD_SKETCH, LOST = IRISDEX_SLOT_BAD_SKETCH, IRISDEX_SLOT_LOST
 

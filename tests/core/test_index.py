@@ -118,13 +118,13 @@ def test_any_flipped_bit_is_found_and_blamed_on_its_slot():
     codes = synthetic.codes(1024)
     arrays = stored_arrays(codes)
     for trial in range(60):
-        name, array = _core.ARRAYS[trial % 5], arrays[trial % 5]
+        name, array = _core.ARRAYS[trial % 4], arrays[trial % 4]
         row, byte, bit = rng.integers((*array.shape, 8))
         slot = row * 512 + byte % 64 * 8 + bit if name == "planes" else row
         array[row, byte] ^= 1 << bit
         states = attached(arrays).check(0, 1024)
         assert np.flatnonzero(states != _core.INTACT).tolist() == [slot]
-        assert states[slot] == (_core.BAD_SKETCH if trial % 5 > 2 else _core.LOST)
+        assert states[slot] == (_core.BAD_SKETCH if name == "planes" else _core.LOST)
         with pytest.raises(DamagedGalleryError, match=f"slot {slot} "):
             attached(arrays).search(codes[slot], Options(method="cascade", threshold=0.3))
         found = attached(arrays, [slot]).search(codes[[slot, slot ^ 1]], Options(method="cascade"))
@@ -132,7 +132,7 @@ def test_any_flipped_bit_is_found_and_blamed_on_its_slot():
         array[row, byte] ^= 1 << bit
 
 
-@pytest.mark.parametrize("array", range(5))
+@pytest.mark.parametrize("array", range(4))
 def test_zeroed_or_cut_off_arrays_are_damage(array):
     codes = synthetic.codes(600)
     arrays = list(stored_arrays(codes))

@@ -79,48 +79,19 @@ typedef uint64_t tile_words __attribute__((vector_size(8 * IX_TILE)));
 typedef int32_t tile_ints __attribute__((vector_size(4 * IX_TILE)));
 typedef float tile_floats __attribute__((vector_size(4 * IX_TILE)));
 
-/* Sets the lanes of `passed` whose count passes. */
-INLINE void pass(const ix_count *row, ix_bound bound, tile_ints *passed) {
-    tile_words words;
-    memcpy(&words, row, sizeof words);
-    tile_ints overlap = __builtin_convertvector(words >> 32, tile_ints);
-    tile_ints lead = overlap - 2 * __builtin_convertvector(words, tile_ints);
-    tile_floats n = __builtin_convertvector(overlap, tile_floats);
-    tile_floats c = __builtin_convertvector(lead, tile_floats);
-    tile_floats size = (tile_floats)((tile_ints)c & INT32_MAX);
-    *passed |= c * size >= n * (bound.linear + bound.square * n);
-}
-
-INLINE unsigned lane_bits(const tile_ints *passed) {
-    unsigned bits = 0;
-    UNROLL for (unsigned i = 0; i < IX_TILE; i++) bits |= (unsigned)(*passed)[i] & 1u << i;
-    return bits;
-}
-
 static unsigned sift(const ix_count (*rows)[IX_TILE], size_t count, ix_bound bound) {
     tile_ints passed = {0};
-    for (size_t row = 0; row < count; row++) pass(rows[row], bound, &passed);
-    return lane_bits(&passed);
-}
-
-static size_t sift_sketches(ix_sketch_pair *pairs, size_t count, ix_bound bound) {
-    enum { AHEAD = 24 };
-    size_t kept = 0;
-    for (size_t i = 0; i < count + AHEAD; i++) {
-        if (i < count) {
-            __builtin_prefetch(pairs[i].stored);
-            __builtin_prefetch(pairs[i].stored + IX_LINE);
-        }
-        if (i < AHEAD) continue;
-        ix_sketch_pair pair = pairs[i - AHEAD];
-        ix_rows stored = {pair.stored, pair.stored + IX_LINE};
-        ix_rows probe = {pair.probe, pair.probe + IX_LINE};
-        ix_count row[IX_TILE];
-        tile_ints passed = {0};
-        count_eight(BOTH_MASKS, stored, probe, 2 * IX_LINE, IX_LINE, 0, row);
-        pass(row, bound, &passed);
-        pairs[kept] = pair;
-        kept += (lane_bits(&passed) & ((1u << pair.shifts) - 1)) != 0;
+    for (size_t row = 0; row < count; row++) {
+        tile_words words;
+        memcpy(&words, rows[row], sizeof words);
+        tile_ints overlap = __builtin_convertvector(words >> 32, tile_ints);
+        tile_ints lead = overlap - 2 * __builtin_convertvector(words, tile_ints);
+        tile_floats n = __builtin_convertvector(overlap, tile_floats);
+        tile_floats c = __builtin_convertvector(lead, tile_floats);
+        tile_floats size = (tile_floats)((tile_ints)c & INT32_MAX);
+        passed |= c * size >= n * (bound.linear + bound.square * n);
     }
-    return kept;
+    unsigned lanes = 0;
+    UNROLL for (unsigned i = 0; i < IX_TILE; i++) lanes |= (unsigned)passed[i] & 1u << i;
+    return lanes;
 }

@@ -27,19 +27,23 @@ typedef struct {
     float linear, square;
 } ix_bound;
 
-/* A vote among planes: a slot gets one for each 0 in the first `zeros` and each 1 in the
- * next `ones`, and passes with `cut` or more. Both counts are multiples of 8. */
+/* Part of a vote among a block's planes: each slot loses one for a 1 in any of the first `zeros`
+ * planes and gains one for a 1 in any of the next `ones`. Both are multiples of 8. */
 typedef struct {
-    const uint16_t *offsets; /* of the planes in their block, in bytes */
-    uint16_t zeros, ones, cut;
+    const uint16_t *offsets; /* of the planes in their block, in words */
+    uint16_t zeros, ones;
 } ix_vote;
 
-/* A stored sketch, and a probe's sketches at `shifts` (at most IX_TILE) consecutive shifts.
- * A sketch is a line of code bits and a line of mask bits. */
+/* A number for each slot of a block, low bit first. */
+#define IX_COUNTER_BITS 11
 typedef struct {
-    const uint8_t *stored, *probe;
-    uint32_t shifts, tag;
-} ix_sketch_pair;
+    _Alignas(IX_LINE) uint64_t bits[IX_COUNTER_BITS][IX_WORDS];
+} ix_counter;
+
+typedef struct {
+    const uint8_t *at;
+    size_t lines;
+} ix_ahead;
 
 typedef struct ix_kernels {
     const char *name;
@@ -52,12 +56,10 @@ typedef struct ix_kernels {
     /* Bit i is set if column i passes in any of the rows. */
     unsigned (*sift)(const ix_count (*rows)[IX_TILE], size_t count, ix_bound bound);
 
-    /* Holds each vote for a block's 512 slots, and prefetches `ahead` lines from `next`. */
-    void (*vote)(const uint8_t *block, const ix_vote *votes, size_t count, const uint8_t *next,
-                 size_t ahead, uint64_t (*passed)[IX_WORDS]);
-
-    /* Keeps, in order, the pairs that pass at any of their shifts. Returns how many. */
-    size_t (*sift_sketches)(ix_sketch_pair *pairs, size_t count, ix_bound bound);
+    /* Adds each vote to its counter, which first takes its value from `starts` unless that is
+     * NULL. Meanwhile prefetches `ahead`. */
+    void (*vote)(const uint8_t *block, const ix_vote *votes, size_t count, const uint16_t *starts,
+                 ix_ahead ahead, ix_counter *counters);
 
     /* Eight 64 x 64 bit matrices at once: bit i of [j][w] swaps with bit j of [i][w]. */
     void (*transpose)(uint64_t matrix[64][IX_WORDS]);

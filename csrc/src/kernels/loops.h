@@ -28,7 +28,6 @@ const ix_kernels TABLE = {
     .count = count_tile,
     .sift = sift,
     .vote = vote,
-    .sift_sketches = sift_sketches,
     .transpose = transpose,
     .checksum = checksum,
     .count_lagged = count_lagged,
