@@ -81,7 +81,8 @@ static uint8_t flaw_of(const subject *code) {
         correlated(further, MOST_LASTING, redundancy)) {
         return FLAT_ROWS;
     }
-    if (correlated(far, MOST_PERIODIC, redundancy) || correlated(further, MOST_PERIODIC, redundancy)) {
+    if (correlated(far, MOST_PERIODIC, redundancy) ||
+        correlated(further, MOST_PERIODIC, redundancy)) {
         return STRIPED;
     }
 

@@ -30,8 +30,8 @@
 #define KURTOSIS_NOISE 0.1
 
 /* Without masks, the rare eyes with large lids match on the lids, and a sample may hold none. */
-#define UNMASKED_WIDENING 1.4
-#define UNMASKED_TAIL 0.06
+#define EYELID_WIDENING 1.55
+#define EYELID_TAIL 0.083
 
 /* Unturned codes more alike than this, and than chance explains, are taken for one eye. */
 #define SAME_EYE 0.14
@@ -71,7 +71,8 @@ static double quantile(const histogram *seen, double share) {
 static summary summarise(const histogram *seen, double reach, double least_spread) {
     if (!seen->count) return (summary){0, least_spread, 0};
     double median = quantile(seen, 0.5), second = 0, fourth = 0;
-    double limit = reach * fmax((quantile(seen, 0.75) - quantile(seen, 0.25)) / 1.349, least_spread);
+    double rough_spread = (quantile(seen, 0.75) - quantile(seen, 0.25)) / 1.349;
+    double limit = reach * fmax(rough_spread, least_spread);
     for (size_t bin = 0; bin <= BINS; bin++) {
         double gap = IX_MIN(fabs(bin_value(bin) - median), limit), square = gap * gap;
         second += seen->bins[bin] * square;
@@ -199,21 +200,23 @@ static double blend(double expected, double measured, double evidence, double ha
 
 static double widened(double spread, double factor) { return fmin(spread * factor, USUAL_SPREAD); }
 
+static ix_scatter scatter(double spread, double tail) {
+    return (ix_scatter){spread, spread * tail};
+}
+
 static void weigh(summary turned, summary unturned, double eyes, bool unmasked, ix_model *out) {
     double pairs = eyes * (eyes - 1) / 2, bias = fmax(turned.median, 0);
-    /* A lone pair may be two poor captures of one eye. */
-    out->centre = blend(bias + USUAL_CENTRE * turned.spread, unturned.median, fmax(pairs - 1, 0), 16);
-    out->centre = fmax(out->centre, bias);
+    double evidence = fmax(pairs - 1, 0); /* a lone pair may be two poor captures of one eye */
+    double centre = blend(bias + USUAL_CENTRE * turned.spread, unturned.median, evidence, 16);
+    out->centre = fmax(centre, bias);
 
+    double doubt = 1 + 0.4 / (eyes * eyes);
     double spread = blend(USUAL_WIDENING * turned.spread, unturned.spread, pairs, 200);
-    spread = fmax(spread, widened(spread, 1 + 0.4 / (eyes * eyes)));
-    if (unmasked) spread = fmax(spread, widened(turned.spread, UNMASKED_WIDENING));
-    out->spread = fmax(spread, LEAST_SPREAD);
-
+    spread = fmax(fmax(spread, widened(spread, doubt)), LEAST_SPREAD);
     double kurtosis = blend(0, fmax(turned.kurtosis - KURTOSIS_NOISE, 0), eyes, 16);
-    out->tail = out->spread * (LEAST_TAIL + TAIL_PER_KURTOSIS * kurtosis);
+    out->texture = scatter(spread, LEAST_TAIL + TAIL_PER_KURTOSIS * kurtosis);
     if (unmasked) {
-        out->tail += UNMASKED_TAIL * fmin(turned.spread, USUAL_SPREAD / UNMASKED_WIDENING);
+        out->eyelids = scatter(widened(turned.spread, EYELID_WIDENING * doubt), EYELID_TAIL);
     }
 }
 
@@ -222,8 +225,9 @@ irisdex_status ix_fit_model(const irisdex_templates *templates, ix_model *out) {
     if (!sample.kernel) return IRISDEX_INVALID;
     IX_TRY(ix_shape_of(templates, &sample.shape));
     const ix_shape *shape = &sample.shape;
-    *out = (ix_model){USUAL_CENTRE * USUAL_SPREAD, USUAL_SPREAD, LEAST_TAIL * USUAL_SPREAD,
-                      shape->cols};
+    *out = (ix_model){.centre = USUAL_CENTRE * USUAL_SPREAD,
+                      .texture = scatter(USUAL_SPREAD, LEAST_TAIL),
+                      .cols = shape->cols};
     if (!templates->count) return IRISDEX_OK;
 
     size_t most = IX_MIN(IRISDEX_SAMPLE, (size_t)sqrt(MOST_WORK / shape->bits));
@@ -259,10 +263,13 @@ static double normal_quantile(double chance) {
                    (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)));
 }
 
+static double reach_of(ix_scatter part, double z) { return z * (part.spread + z * part.tail); }
+
 double ix_model_threshold(const ix_model *model, double rate, uint32_t max_shift) {
     /* Each shift counts as a chance of its own, which errs on the safe side by a factor near 2. */
     double z = normal_quantile(rate / fmin(2.0 * max_shift + 1, model->cols));
-    double threshold = 0.5 - model->centre - z * (model->spread + z * model->tail);
+    double reach = fmax(reach_of(model->texture, z), reach_of(model->eyelids, z));
+    double threshold = 0.5 - model->centre - reach;
     /* Rounding hides the last digits, in which maths libraries differ. */
     return fmin(fmax(floor(threshold * 1e6) / 1e6, 0), CAP);
 }

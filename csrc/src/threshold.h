@@ -4,10 +4,16 @@
 
 #include "irisdex.h"
 
-/* At one shift, different eyes score below 0.5 - centre - spread * z - tail * z * z no more
- * often than a standard normal value exceeds z. Plain data: the index copies it about. */
+/* Passes spread * z + tail * z * z as often as a standard normal value passes z. */
 typedef struct {
-    double centre, spread, tail;
+    double spread, tail;
+} ix_scatter;
+
+/* At one shift, different eyes score 0.5 - centre, less the larger of two scatters. Plain data:
+ * the index copies it about. */
+typedef struct {
+    double centre;
+    ix_scatter texture, eyelids;
     uint32_t cols;
 } ix_model;
 
