@@ -24,6 +24,7 @@ typedef struct {
     uint64_t *lines; /* the probe's codes and masks at every shift, then scratch space */
     ix_words probe;
     survivors *lists; /* one for each part of the store; the first goes on with all of them */
+    double best;      /* that any part has seen: a hint, which saves work but changes nothing */
 } worker;
 
 struct search {
@@ -71,7 +72,7 @@ static int by_slot(const void *a, const void *b) {
 
 static irisdex_status scan_part(void *context, ix_member member, uint64_t part) {
     (void)member;
-    const worker *self = context;
+    worker *self = context;
     const irisdex_sorted *sorted = self->all->sorted;
     const irisdex_exclusion *rule = &self->all->rule;
     ix_window window = sorted->windows[0];
@@ -81,7 +82,6 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
     size_t end = IX_MIN(((size_t)part + 1) * share, sorted->groups);
     survivors list = self->lists[part]; /* a copy, as the others' lists share its cache line */
     irisdex_status status = IRISDEX_OK;
-    double best = INFINITY, cut = INFINITY;
     list.count = 0;
 
     for (size_t group = (size_t)part * share; group < end; group++) {
@@ -89,11 +89,14 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
         if (!live) continue;
         if ((status = make_room(&list, IX_GROUP * (size_t)shifts))) break;
         size_t start = list.count;
+        double best;
+        __atomic_load(&self->best, &best, __ATOMIC_RELAXED);
         for (uint32_t row = 0; row < shifts; row += 64) {
             _Alignas(IX_LINE) uint64_t counts[64][IX_GROUP], passed[IX_GROUP];
             self->rolled.kernel->papers.first_window(
                 words_from(self->probe, row * self->probe.step), IX_MIN(shifts - row, 64),
-                words_from(heads, group * heads.step), window, cut, counts, passed);
+                words_from(heads, group * heads.step), window, cut_for(rule, 0, best), counts,
+                passed);
             unsigned lanes = 0;
             for (unsigned lane = 0; lane < IX_GROUP; lane++) lanes |= (passed[lane] ? 1u : 0) << lane;
             for (lanes &= live; lanes; lanes &= lanes - 1) {
@@ -108,7 +111,8 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
                                           0};
                     next->score = partial_score(next, window.end);
                     if (rule->eager && next->score < best) {
-                        cut = cut_for(rule, 0, best = next->score);
+                        best = next->score;
+                        __atomic_store(&self->best, &best, __ATOMIC_RELAXED);
                     }
                 }
             }
@@ -121,6 +125,7 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
 
 static irisdex_status scan_first_window(worker *self) {
     uint32_t parts = self->all->parts;
+    self->best = INFINITY;
     IX_TRY(ix_run(&(ix_job){.run = scan_part, .context = self, .tasks = parts, .threads = parts}));
     survivors *list = &self->lists[0];
     for (const survivors *other = list + 1; other < list + parts; other++) {

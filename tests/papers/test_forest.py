@@ -128,7 +128,7 @@ def test_bad_input_is_named_and_changes_nothing(eyes, noise):
         (lambda: forest.add(["ada"], eyes[0]), "whole numbers"),
         (lambda: forest.add([5], eyes[:2]), "expected 2 keys"),
         (lambda: forest.lookup(noise(1, (20, 64))), "shape"),
-        (lambda: forest.require_room(10**6, (20, 512)), "limit is 8 GiB"),
+        (lambda: forest.reserve(10**6, (20, 512)), "limit is 8 GiB"),
         (lambda: grown(eyes[0], 4).train_levels(0.5), "needs 2 templates"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -49,6 +49,7 @@ static double dissimilarity(const uint64_t *a, const uint64_t *b, size_t filters
 }
 
 typedef double vec_reals __attribute__((vector_size(VEC_BYTES)));
+typedef int64_t vec_signed __attribute__((vector_size(VEC_BYTES)));
 
 #define SIGN (UINT64_C(1) << 63)
 
@@ -56,7 +57,7 @@ typedef double vec_reals __attribute__((vector_size(VEC_BYTES)));
 INLINE vec_reals as_reals(vec x) { return (vec_reals)(x | UINT64_C(0x4330000000000000)) - 0x1p52; }
 
 /* A lane holds one template, so nothing is summed across lanes. Each shift's verdict is the
- * sign of a difference, and enters the lane's record of failures from the top. */
+ * sign of a margin. */
 INLINE void first_window_of(enum masking masking, size_t words, ix_words probe, size_t shifts,
                             const uint64_t *restrict codes, const uint64_t *restrict masks,
                             uint32_t bits, double cut, uint64_t (*restrict counts)[IX_GROUP],
@@ -65,8 +66,8 @@ INLINE void first_window_of(enum masking masking, size_t words, ix_words probe, 
     double bound = lead * __builtin_fabs(lead) * bits; /* as in ix_bound */
     uint64_t most = (uint64_t)(loose * bits);
     for (size_t lane = 0; lane < IX_GROUP; lane += VEC_WORDS) {
-        vec failed = {0};
-        for (size_t shift = 0; shift < shifts; shift++) {
+        vec record = {0}, bit = broadcast(1);
+        for (size_t shift = 0; shift < shifts; shift++, bit += bit) {
             vec d = {0}, n = {0};
             for (size_t at = 0; at < words;) {
                 vec run_d = {0}, run_n = {0};
@@ -90,9 +91,9 @@ INLINE void first_window_of(enum masking masking, size_t words, ix_words probe, 
                 vec_reals overlap = as_reals(n), c = overlap - as_reals(d + d);
                 margin = (vec)(c * (vec_reals)((vec)c & ~SIGN) - bound * overlap);
             }
-            failed = failed >> 1 | (margin & SIGN);
+            record |= bit & ~(vec)((vec_signed)margin >> 63);
         }
-        store(passed + lane, ~failed >> (64 - shifts));
+        store(passed + lane, record);
     }
 }
 

@@ -24,7 +24,7 @@ class Finder(Protocol):
     """Follows a gallery's slots. Changes need it to themselves; searches may overlap."""
 
     def check_room(self, count: int) -> None:
-        """Raise if so many templates are past the method's limit."""
+        """Prepare for so many templates, or raise if that is past the method's limit."""
 
     def add(self, slots: Slots, templates: Templates) -> None: ...
 
@@ -61,7 +61,7 @@ class TreeFinder:
         self._changes = 0
 
     def check_room(self, count: int) -> None:
-        self.forest.require_room(count, self._shape)
+        self.forest.reserve(count, self._shape)
 
     def add(self, slots: Slots, templates: Templates) -> None:
         self.forest.add(slots, self._tall(templates))
@@ -131,7 +131,8 @@ class IncrementalFinder:
         schedule = improved_schedule(pairs, windows, reference=bits)
         self.matcher = IncrementalMatcher(sample.shape, schedule)
         scores = strangers.partial_scores(schedule.order, windows)[1]
-        self._mean, self._deviation = scores.mean(0), scores.std(0)
+        # The order was fitted to these very pairs, which lifts their mean above a new pair's.
+        self._mean, self._deviation = np.minimum(scores.mean(0), 0.5), scores.std(0)
 
     def check_room(self, count: int) -> None:
         """There is no limit: the sorted bits take a fifth of the templates' own memory."""

@@ -56,14 +56,15 @@ class BloomForest:
     ----------
     transform : BloomTransform
     leaves : int or None
-        The paper's L, the most templates in one tree. None for a single tree that grows.
+        The paper's L, the most templates in one tree: 2 to 65,536.
+        None for a single tree that grows.
     """
 
     def __init__(self, transform: BloomTransform, leaves: int | None = 64) -> None:
         if not isinstance(transform, BloomTransform):
             raise InputError(f"transform must be a BloomTransform, got {transform!r}")
         self.transform = transform
-        self.leaves = None if leaves is None else whole("leaves", leaves, 2)
+        self.leaves = None if leaves is None else whole("leaves", leaves, 2, 1 << 16)
         self._kind: tuple[tuple[int, int], str | None] | None = None
         # Level 0 holds the leaves, and node i has the children 2i and 2i + 1. Roots are never
         # compared, so the last level holds their children.
@@ -79,10 +80,15 @@ class BloomForest:
     def __iter__(self) -> Iterator[int]:
         return iter(self._places)
 
-    def require_room(self, count: int, shape: tuple[int, int]) -> None:
-        """Raise if `count` templates of this shape would pass the limit of 8 GiB."""
-        filters, words = self.transform.layout(shape)
-        require_room(count, 2 * 8 * filters * words)
+    def reserve(self, count: int, shape: tuple[int, int]) -> None:
+        """Make room for `count` templates of this shape, or raise if they would pass 8 GiB."""
+        layout = self.transform.layout(shape)
+        require_room(whole("count", count, 0, _MAX_KEY), 2 * 8 * layout[0] * layout[1])
+        if self._nodes and layout != self._nodes[0].shape[1:]:
+            raise InputError(f"the forest is laid out for another shape than {shape}")
+        places = int(self._place(np.array(count - 1))) + 1
+        if count and places > len(self._keys):
+            self._grow(places, layout)
 
     def add(self, keys: ArrayLike, templates: Templates) -> None:
         """Insert templates, in order, under keys: whole numbers from 0 that are not yet in use."""
@@ -91,15 +97,9 @@ class BloomForest:
             raise InputError(f"the key {taken[0]} is already in use")
         if not new:
             return
-        self.require_room(len(self) + len(new), templates.shape)
+        self.reserve(len(self) + len(new), templates.shape)
         filters = self.transform(templates)
-        used = len(self) + len(self._vacant)
-        fresh = np.arange(used, len(self) + len(new))
-        if self.leaves:
-            tree, leaf = np.divmod(fresh, self.leaves)
-            fresh = (tree << (self.leaves - 1).bit_length()) + leaf
-        if fresh.size:
-            self._reserve(int(fresh[-1]) + 1, filters.shape[1:])
+        fresh = self._place(np.arange(len(self) + len(self._vacant), len(self) + len(new)))
         reused = [heapq.heappop(self._vacant) for _ in range(len(new) - len(fresh))]
         places = np.array(reused + fresh.tolist())
         self._kind = templates.shape, templates.encoder
@@ -226,10 +226,14 @@ class BloomForest:
             templates.require_kind(*self._kind)
         return templates
 
-    def _reserve(self, places: int, layout: tuple[int, ...]) -> None:
-        """Make room for so many leaves, and the levels above them."""
-        if places <= len(self._keys):
-            return
+    def _place(self, numbers: Integers) -> Integers:
+        """Where the n-th leaves lie: each tree has room for a power of two."""
+        if self.leaves is None:
+            return numbers
+        tree, leaf = np.divmod(numbers, self.leaves)
+        return np.asarray((tree << (self.leaves - 1).bit_length()) + leaf)
+
+    def _grow(self, places: int, layout: tuple[int, int]) -> None:
         depth = max(1, ((self.leaves or places) - 1).bit_length())
         trees = -(-max(places, len(self._keys) * 3 // 2) >> depth) if self.leaves else 1
         old = len(self._nodes)
