@@ -81,14 +81,16 @@ class IrisFit:
         grey[:, :4] = np.maximum(grey[:, :4], grey[:, 4:5])
         grey = cv2.medianBlur(grey, 5)
         grey = (grey[::2] + 0.5 * (grey[1::2] + np.roll(grey[1::2], 1, axis=0))) / 2
+        glare = (grey > max(240, 1.4 * quantile(grey[::2, ::2], 0.8))).view(np.uint8)
         inside = pyramid.contains(xs[::2], ys[::2])
+        inside &= cv2.dilate(glare, np.ones((1, 11), np.uint8)) == 0
         slope = _slope(grey, 1.6) * inside
         # Light from one side adds to the slope there what it takes from the other.
         usual = np.sort(slope[:, :48], axis=1)[:, 24]
         cos, sin = directions(_RAYS)
         slope -= (2 * float((usual * cos).mean()) * cos)[:, None] * inside
         unit = 2.0 * float(np.abs(slope[:, :60]).mean()) + 1e-3
-        # What lies beyond the frame may well be an edge.
+        # What lies beyond the frame or under a reflection may well be an edge.
         edges = np.where(inside, slope / (np.abs(slope) + unit), np.float32(0.1))
         edges[:, :4] = 0
 

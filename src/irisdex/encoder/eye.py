@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from irisdex.encoder.boundaries import IrisFit, PupilFit
-from irisdex.encoder.geometry import Boundary, Pyramid, rays
+from irisdex.encoder.geometry import Boundary, Pyramid, quantile, rays
 from irisdex.encoder.locate import PupilSearch
 
 Eye = tuple[Boundary, Boundary]
@@ -60,12 +60,15 @@ def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
     """From 0 to 1: how much two curves and the grey within them look like an eye."""
     inner = np.linspace(0.1, 0.85, 8) * pupil.radius
     outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
-    grey = pyramid.sample(*rays(pupil.x, pupil.y, np.r_[inner, outer], 32), pupil.radius / 20)
-    hole, ring = np.sort(grey[:, :8], axis=None), np.sort(grey[:17, 8:], axis=None)
+    radii = np.r_[inner, outer, 1.2 * iris.radius]
+    grey = pyramid.sample(*rays(pupil.x, pupil.y, radii, 32), pupil.radius / 20)
+    hole, ring = np.sort(grey[:, :8], axis=None), np.sort(grey[:17, 8:-1], axis=None)
     black, dark, brighter = (float(hole[int(share * len(hole))]) for share in (0.04, 0.25, 0.4))
     dim, light, bright = (float(ring[int(share * len(ring))]) for share in (0.2, 0.5, 0.8))
     if dim <= dark:
         return 0.0
     even_pupil = (light - dark) / (light - dark + 1.5 * (brighter - black))
     even_iris = (dim - dark) / (bright - dark)
-    return float((pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05))
+    # A faint patch within a plain pupil is not a pupil within an iris.
+    distinct = min((light - dark) / max(0.1 * (quantile(grey[:, -1], 0.5) - dark), 4), 1)
+    return float(distinct * (pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05))

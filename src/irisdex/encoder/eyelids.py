@@ -22,7 +22,7 @@ class LidFit:
     #: Deviations from the iris's own grey beyond which a pixel counts as something else.
     tolerance: float = 2.2
     #: Worth of an edge along the parabola, against the area that it cuts off.
-    edge_weight: float = 3.5
+    edge_weight: float = 3.0
     #: The band most likely to be bare iris, in iris radii below the centre.
     safe: tuple[float, float] = (-0.12, 0.5)
 

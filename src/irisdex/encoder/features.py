@@ -34,7 +34,7 @@ class DyadicWavelet:
 
     levels: tuple[int, int] = (3, 4)
     #: Neighbouring extrema closer in value than this share of the band's deviation are noise.
-    threshold: float = 0.15
+    threshold: float = 0.1
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
         signals, usable = _stripes(texture)

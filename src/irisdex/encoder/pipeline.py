@@ -50,6 +50,8 @@ class Encoder:
 
     def __call__(self, image: Array) -> Trace:
         """Run every stage on a 2-D uint8 image."""
+        if refusal := self.gate.frame(image):
+            return Trace(image, refusal=refusal)
         trace = Trace(without_padding(image))
         pyramid = Pyramid(trace.image)
         eye = self.eye(pyramid)

@@ -25,6 +25,8 @@ NO_IRIS = (
     "capture one open eye"
 )
 
+_NOISE_IN_BAND = 0.0333  # White noise through the two filters of `_above_noise`, as a ratio.
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -35,8 +37,18 @@ class Gate:
     usable_iris_area: float = 22.0
     sharpness: float = 42.0
     texture_contrast: float = 0.2
-    texture_to_noise: float = 1.15
+    texture_to_noise: float = 1.35
     texture_isotropy: float = 0.3
+
+    def frame(self, image: Array) -> str | None:
+        """Why an image is refused for its size alone; None if it is not."""
+        height, width = image.shape
+        if min(height, width) >= 2 * self.iris_radius:
+            return None
+        return (
+            f"image too small: {width} x {height} pixels, and the iris alone must be at least "
+            f"{2 * self.iris_radius:.0f} across; use a higher resolution"
+        )
 
     def __call__(self, quality: Mapping[str, float]) -> str | None:
         """Why an eye with these figures is refused and what to do about it; None if it is not."""
@@ -83,7 +95,7 @@ def measure(
     ripple = float(np.square(pupil.ripples).sum() / 2) ** 0.5
     offset = abs(complex(pupil.x - iris.x, pupil.y - iris.y))
     weber = max(inner - dark, 0) / (1 + dark)
-    contrast, above_noise, isotropy = _pattern(pyramid.image, pupil, iris, texture)
+    contrast, isotropy = _pattern(texture)
     return {
         "usable_iris_area": 100 * _area_share(texture.usable, pupil.radius / iris.radius),
         "iris_sclera_contrast": 100
@@ -99,7 +111,7 @@ def measure(
         "sharpness": 100 / (1 + (edge_width / iris.radius / 0.04) ** 2),
         "eye_likeness": 100 * likeness(pyramid, pupil, iris),
         "texture_contrast": contrast,
-        "texture_to_noise": above_noise,
+        "texture_to_noise": _above_noise(pyramid.image, pupil, iris, texture.usable),
         "texture_isotropy": isotropy,
     }
 
@@ -142,23 +154,29 @@ def _limbus(pyramid: Pyramid, iris: Boundary) -> tuple[float, float]:
     return quantile(sides[:, :3], 0.5), quantile(sides[:, 3:], 0.5)
 
 
-def _pattern(
-    image: Array, pupil: Boundary, iris: Boundary, texture: Texture
-) -> tuple[float, float, float]:
-    """Strength of the iris's pattern: in grey levels, against white noise, and against rings."""
+def _pattern(texture: Texture) -> tuple[float, float]:
+    """The pattern's size around the iris, in grey levels and against its size across the iris."""
     inner = np.s_[8:52:2, ::4]
     usable = texture.usable[inner]
     if not usable.any():
-        return 0.0, 0.0, 0.0
-    contrast = quantile(np.abs(blur_around(texture.detail, 2.0, 1.0)[inner][usable]), 0.5)
-    radial = quantile(np.abs((texture.grey - blur(texture.grey, 0, 3.0))[inner][usable]), 0.5)
+        return 0.0, 0.0
+    around = quantile(np.abs(blur_around(texture.detail, 2.0, 1.0)[inner][usable]), 0.5)
+    across = quantile(np.abs((texture.grey - blur(texture.grey, 0, 3.0))[inner][usable]), 0.5)
+    return around, around / (across + 0.01)
 
-    xs, ys = (np.rint(values[inner][usable]).astype(np.intp) for values in sheet(pupil, iris))
-    left, top = max(xs.min() - 8, 0), max(ys.min() - 8, 0)
-    patch = image[top : ys.max() + 9, left : xs.max() + 9].astype(np.float32)
-    at = ys - top, xs - left
-    smooth = blur(patch, 1.0, 1.0)
-    pattern = quantile(np.abs((smooth - blur(smooth, 2.0, 2.0))[at]), 0.6)
-    # Immerkaer's estimate of the noise, scaled to what white noise leaves in the band above.
-    noise = 0.0333 * quantile(np.abs(cv2.Sobel(patch, -1, 2, 2)[at]), 0.6)
-    return contrast, pattern / (noise + 0.01), contrast / (radial + 0.01)
+
+def _above_noise(image: Array, pupil: Boundary, iris: Boundary, usable: Array) -> float:
+    """The size of the iris's coarse pattern, over what the image's white noise would give."""
+    middle = np.s_[18:46:2, ::3]
+    if not usable[middle].any():
+        return 0.0
+    xs, ys = (np.rint(each[middle][usable[middle]]).astype(np.intp) for each in sheet(pupil, iris))
+    block = max(round(iris.radius / 60), 1)
+    left, top = max(xs.min() - 8 * block, 0), max(ys.min() - 8 * block, 0)
+    patch = image[top : ys.max() + 8 * block, left : xs.max() + 8 * block].astype(np.float32)
+    ys, xs = ys - top, xs - left
+    noise = quantile(np.abs(cv2.Sobel(patch, -1, 2, 2)[ys, xs]), 0.6)  # After Immerkaer.
+    # Means of whole blocks keep white noise white, and shrink it by the block's side.
+    smooth = blur(cv2.blur(patch, (block, block))[::block, ::block], 1.0, 1.0)
+    pattern = quantile(np.abs((smooth - blur(smooth, 2.0, 2.0))[ys // block, xs // block]), 0.6)
+    return pattern / (_NOISE_IN_BAND * noise / block + 0.01)

@@ -18,7 +18,7 @@ class Texture:
 
     #: Grey levels as sampled.
     grey: Array
-    #: Grey levels less the local mean; zero where not usable.
+    #: Grey levels less the local mean; only a faint trace where not usable.
     detail: Array
     #: True on bare iris.
     usable: Array
@@ -52,6 +52,8 @@ class Unwrap:
             & (ys > lids[0].height(xs) + self.clearance[0] * iris.radius)
             & (ys < lids[1].height(xs) - self.clearance[1] * iris.radius)
         )
+        if open_eye.any():
+            open_eye &= ~_glare(grey, grey[open_eye][::7])
         if open_eye.sum() < 64:
             return Texture(grey, np.zeros_like(grey), np.zeros_like(open_eye))
         residual = grey - _local_mean(grey, open_eye, 8.0)
@@ -62,7 +64,20 @@ class Unwrap:
         spread = np.clip(blur(by_row.astype(np.float32)[:, None], 0, 3), overall, 2 * overall)
         odd = (residual > self.glint * spread) | ((residual < -self.lash * spread) & (ys < pupil.y))
         usable = open_eye & (cv2.dilate(odd.view(np.uint8), np.ones((3, 5), np.uint8)) == 0)
-        return Texture(grey, (grey - _local_mean(grey, usable, 2.0)) * usable, usable)
+        detail = grey - _local_mean(grey, usable, 2.0)
+        # A faint trace of what hides the iris keeps the bits there varied. Plain filling would
+        # make them alike in all eyes, and the papers' methods read them without masks.
+        faint = float(np.abs(detail[usable]).sum()) / max(int(usable.sum()), 1)
+        hidden = 0.5 * np.clip(grey - blur_around(grey, 6.0, 0), -faint, faint)
+        return Texture(grey, np.where(usable, detail, hidden), usable)
+
+
+def _glare(grey: Array, sample: Array) -> Array:
+    """Reflections too wide to stand out from their surroundings, such as those of glasses."""
+    usual = quantile(sample, 0.5)
+    least = max((usual + 255) / 2, usual + 8 * quantile(np.abs(sample - usual), 0.5))
+    glare: Array = cv2.dilate((grey > least).view(np.uint8), np.ones((7, 11), np.uint8)) > 0
+    return glare
 
 
 def _local_mean(grey: Array, usable: Array, reach: float) -> Array:
