@@ -17,6 +17,7 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release or RelWithDebInfo" FORCE)
   endif()
 endif()
+option(IRISDEX_TESTS "Build the tests" OFF)
 option(IRISDEX_WERROR "Treat warnings as errors" OFF)
 
 # Fused multiply-adds would make scores differ between CPUs.
@@ -48,6 +49,10 @@ endif()
 if(NOT WIN32)
   set(system_libraries -pthread -lm)
   target_link_libraries(irisdex PRIVATE ${system_libraries})
+elseif(BUILD_SHARED_LIBS AND MINGW)
+  # The same name as from other compilers, and no need for the compiler's own DLLs.
+  set_target_properties(irisdex PROPERTIES PREFIX "")
+  target_link_options(irisdex PRIVATE $<$<C_COMPILER_ID:GNU>:-static>)
 endif()
 
 # Only these two files may use more than the baseline instruction set. The compiler is asked
@@ -56,9 +61,18 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" IRISDEX_X86_64)
 if(IRISDEX_X86_64)
   set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
+  if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # GCC spills vectors with aligned moves, but does not align Windows' stack for them.
+    list(APPEND avx2 -Wa,-muse-unaligned-vector-move)
+  endif()
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vpopcntdq)
   set_property(SOURCE src/kernels/avx2.c PROPERTY COMPILE_OPTIONS ${avx2})
   set_property(SOURCE src/kernels/avx512.c PROPERTY COMPILE_OPTIONS ${avx512})
 endif()
 
 include(cmake/install.cmake)
+
+if(IRISDEX_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
