@@ -1,0 +1,254 @@
+"""What a gallery costs as it grows: opening, changing, bulk enrolment, memory and duplicates.
+
+    python bench/gallery.py FOLDER [STEP ...] [--sizes 100000 1000000 5000000]
+
+FOLDER keeps generated codes and galleries between runs: 23 GB at the default sizes. Needs Linux.
+Each step prints its figures beside their targets.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import irisdex
+from irisdex import Gallery, Templates, synthetic
+
+DISTINCT = 1_000_000  # larger galleries repeat these codes under other ids
+CHUNK = 50_000
+COMMAND = (sys.executable, "-m", "irisdex")
+
+
+def seconds(call, *arguments, **options):
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def people(start, stop):
+    """Ids in no particular order, with two templates each."""
+    return [f"{at // 2 * 2654435761 % 10**10:010}" for at in range(start, stop)]
+
+
+def megabytes(name):
+    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if name in line)
+    return int(line.split()[1]) * 1024 / 1e6
+
+
+class Bench:
+    def __init__(self, folder, sizes):
+        self.folder, self.sizes = folder, sizes
+        self.count = min(max(sizes), DISTINCT)
+
+    def codes(self):
+        codes, masks = np.load(self.folder / f"codes-{self.count}.npy", mmap_mode="r")
+        return Templates.from_packed(codes, masks, encoder=self.eye(0).encoder)
+
+    def eye(self, capture):
+        return irisdex.encode(synthetic.eye_image(0, capture))
+
+    def probes(self, count):
+        return synthetic.recapture(self.codes()[:count], seed=1)
+
+    def prepare(self):
+        """Make the inputs of the other steps."""
+        import cv2
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(self.folder / "probe.png"), synthetic.eye_image(0, 1))
+        if not (path := self.folder / f"codes-{self.count}.npy").exists():
+            bits = np.lib.format.open_memmap(path, "w+", np.uint8, (2, self.count, 1280))
+            for start in range(0, self.count, CHUNK):
+                made = synthetic.codes(min(CHUNK, self.count - start), seed=start)
+                bits[:, start : start + CHUNK] = made.packed_codes, made.packed_masks
+        codes = self.codes()
+        for size in (100, *self.sizes):
+            if not Gallery.exists(path := self.folder / f"gallery-{size}"):
+                with Gallery.create(path) as gallery:
+                    gallery.add("the probe's owner", self.eye(0))
+                    for start in range(0, size, self.count):
+                        part = codes[: size - start]
+                        gallery.add(people(start, start + len(part)), part)
+
+    def changes(self):
+        """One add or remove must not cost more as the gallery grows."""
+        visitors = synthetic.codes(200, seed=1).replace(encoder=self.eye(0).encoder)
+        names = [f"visitor {at}" for at in range(len(visitors))]
+        for size in self.sizes:
+            path = self.folder / f"gallery-{size}"
+            opening = statistics.median(
+                seconds(lambda p=path: Gallery.open(p).close()) for _ in names
+            )
+            with Gallery.open(path) as gallery:
+                adding = [
+                    seconds(gallery.add, *visitor) for visitor in zip(names, visitors, strict=True)
+                ]
+                removing = [seconds(gallery.remove, name) for name in names]
+            print(
+                f"{size:>9,}: open {opening * 1e3:.2f} ms, add {np.mean(adding) * 1e3:.2f} ms, "
+                f"remove {np.mean(removing) * 1e3:.2f} ms (target: level)"
+            )
+
+    def start(self):
+        """A whole `irisdex identify` process for one image."""
+        times = {size: [] for size in (100, *self.sizes)}
+        for _ in range(6):
+            for size, taken in times.items():
+                line = (
+                    *COMMAND,
+                    "identify",
+                    self.folder / f"gallery-{size}",
+                    self.folder / "probe.png",
+                )
+                taken.append(seconds(subprocess.run, line, check=True, capture_output=True))
+        medians = {size: statistics.median(taken[1:]) for size, taken in times.items()}
+        for size, median in medians.items():
+            target = " (target: under 1.5 x and 1 s)" * (size == 1_000_000)
+            print(f"{size:>9,}: {median:.3f} s, {median / medians[100]:.2f} x{target}")
+
+    def bulk(self):
+        """Enrolment of 200,000 more, beside a plain write and sync of their codes and masks."""
+        batch = self.codes()[:200_000]
+        source, plain = self.folder / "set.npz", self.folder / "plain"
+
+        def write():
+            with plain.open("wb", buffering=0) as file:
+                for array in (batch.packed_codes, batch.packed_masks):
+                    for start in range(0, len(array), 1024):
+                        file.write(array[start : start + 1024])
+                os.fsync(file.fileno())
+
+        def add(path, names):
+            with Gallery.open(path) as gallery:
+                gallery.add(names, batch)
+
+        def enroll(path, _):
+            subprocess.run([*COMMAND, "enroll", path, source], check=True, capture_output=True)
+
+        names = people(10**8, 10**8 + len(batch))
+        irisdex.save(source, batch, ids=names)
+        size_mb = 2 * batch.packed_codes.nbytes / 1e6
+        for size in self.sizes:
+            for way in (add, enroll):
+                with Grown(self.folder / f"gallery-{size}") as path:
+                    raw, ours = seconds(write), seconds(way, path, names)
+                    plain.unlink()
+                print(
+                    f"{size:>9,}: {way.__name__:6} {size_mb / ours:4.0f} MB/s, plain write "
+                    f"{size_mb / raw:4.0f} MB/s, {raw / ours:.2f} x (target: 0.5 x)"
+                )
+        source.unlink()
+
+    def cold(self):
+        """The largest gallery, under a cap on private memory and with no template in the cache."""
+        path, probes = self.folder / f"gallery-{max(self.sizes)}", self.probes(40)
+        for file in path.glob("*.bin"):
+            with file.open("rb") as stream:
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        limits = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (int((megabytes("VmData") + 64) * 1e6), limits[1]))
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        with Gallery.open(path) as gallery:
+            first, *rest = (seconds(gallery.identify, probe) for probe in probes)
+            read = (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before) * 512
+            assert gallery.identify(probes[0])[0][0].id == people(0, 1)[0]
+            print(
+                f"{max(self.sizes):>9,}: first search {first:.2f} s, then median "
+                f"{statistics.median(rest) * 1e3:.1f} ms; {len(probes)} searches read "
+                f"{read / 1e6:,.0f} MB of {gallery.info().bytes / 1e6:,.0f} MB"
+            )
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+    def memory(self):
+        """Adding packed templates in memory, beside copying them."""
+        codes, names = self.codes(), people(0, self.count)
+        arrays = codes.packed_codes, codes.packed_masks
+        copying = min(seconds(lambda: [np.array(array) for array in arrays]) for _ in range(3))
+        before = megabytes("RssAnon")
+        gallery = Gallery()
+        adding = seconds(gallery.add, names, codes)
+        bits = 2 * codes.packed_codes.nbytes / 1e6
+        beyond = megabytes("RssAnon") - before - bits - sum(map(len, names)) / 1e6
+        print(
+            f"{self.count:>9,}: add {adding:.2f} s, copy {copying:.2f} s, {adding / copying:.1f} x "
+            f"(target: 10 x); memory beyond codes, masks and ids {beyond / bits:.1%} (target: 10%)"
+        )
+
+    def calls(self):
+        """What one `identify` call costs beside the search itself."""
+        probe = self.probes(1)
+        in_memory = Gallery()
+        in_memory.add(people(0, 100), self.codes()[:100])
+        index = irisdex._core.Index(probe.shape)
+        index.add(np.arange(100), self.codes()[:100])
+        options = irisdex._core.Options(k=10)
+        with Gallery.open(self.folder / "gallery-100") as on_disk:
+            searches = {
+                "C alone": lambda: index.search(probe, options),
+                "in memory": lambda: in_memory.identify(probe)[0],
+                "on disk": lambda: on_disk.identify(probe)[0],
+            }
+            for name, search in searches.items():
+                median = statistics.median(seconds(search) for _ in range(3000))
+                print(f"{100:>9,}: {name} {median * 1e6:.0f} us")
+
+    def duplicates(self):
+        """All pairs of 200,000 templates, beside a batch of 256 probes, on one thread."""
+        codes, probes = self.codes()[:200_000], self.probes(256)
+        gallery = Gallery()
+        gallery.add([str(at) for at in range(len(codes))], codes)
+        planted = synthetic.recapture(codes[::2000], distance=0.25, seed=2)
+        gallery.add([f"again {at}" for at in range(len(planted))], planted)
+        size = gallery.slots
+        batch = min(seconds(gallery.identify, probes, threads=1) for _ in range(3))
+        start = time.perf_counter()
+        pairs = gallery.duplicates(threads=1)
+        taken = time.perf_counter() - start
+        right = sum(pair.second == f"again {int(pair.first) // 2000}" for pair in pairs)
+        rate, batch_rate = size * (size - 1) / 2 / taken, size * len(probes) / batch
+        print(
+            f"{size:>9,}: {taken:.0f} s, {rate / 1e6:.0f} million pairs a second, "
+            f"{rate / batch_rate:.2f} x the batch rate (target: 1 x); found {right} of "
+            f"{len(planted)} planted pairs and {len(pairs) - right} others"
+        )
+
+
+class Grown:
+    """Puts a gallery that has only been added to back as it was, much faster than a copy would."""
+
+    def __init__(self, path):
+        self.catalogue, self.saved = path / "catalogue.sqlite", path.with_name("saved")
+
+    def __enter__(self):
+        shutil.copy(self.catalogue, self.saved)
+        os.sync()
+        return self.catalogue.parent
+
+    def __exit__(self, *_):
+        self.saved.replace(self.catalogue)
+        with Gallery.open(self.catalogue.parent) as gallery:
+            gallery.remove([])  # a writer drops what lies past the catalogue's end
+
+
+def main():
+    steps = [name for name in vars(Bench) if getattr(Bench, name).__doc__ and name[0] != "_"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(steps)}")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000, 5_000_000])
+    args = parser.parse_args()
+    bench = Bench(args.folder, args.sizes)
+    for step in args.steps or steps:
+        print(f"{step}: {getattr(bench, step).__doc__}", flush=True)
+        getattr(bench, step)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from irisdex import Gallery, GalleryError
+
+BATCH = 10
+
+forking = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def churn(gallery, ids, eyes, rounds=12):
+    """Add and remove whole batches of the first 40 people."""
+    for turn in range(rounds):
+        batch = slice(turn % 4 * BATCH, (turn % 4 + 1) * BATCH)
+        if ids[batch][0] in gallery:
+            gallery.remove(ids[batch])
+        else:
+            gallery.add(ids[batch], eyes[batch])
+
+
+def look(gallery, ids, eyes, method="auto"):
+    found = [[match.id for match in each] for each in gallery.identify(eyes[:40], method=method)]
+    for start in range(0, 40, BATCH):
+        whole = [[id] for id in ids[start : start + BATCH]]
+        assert found[start : start + BATCH] in (whole, [[]] * BATCH)
+
+
+@contextmanager
+def meanwhile(*jobs):
+    """Repeat each job in a thread of its own until the block ends."""
+    stop = threading.Event()
+
+    def repeat(job):
+        job()
+        while not stop.is_set():
+            job()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        futures = [pool.submit(repeat, job) for job in jobs]
+        try:
+            yield
+        finally:
+            stop.set()
+        for future in futures:
+            future.result()
+
+
+def in_child(job):
+    child = multiprocessing.get_context("fork").Process(target=job, daemon=True)
+    child.start()
+    return child
+
+
+def succeeds(child):
+    child.join(120)
+    return child.exitcode == 0
+
+
+def test_threads_see_whole_batches(gallery, ids, eyes):
+    gallery.add(ids[100:], eyes[100:])
+    methods = ("auto", "exact", "incremental")
+    with meanwhile(*(lambda m=method: look(gallery, ids, eyes, m) for method in methods)):
+        churn(gallery, ids, eyes)
+    assert gallery.check()
+
+
+def test_writers_take_turns(gallery, ids, eyes):
+    with ThreadPoolExecutor(4) as pool:
+        stored = pool.map(lambda at: gallery.add(ids[at : at + 4], eyes[at : at + 4]), range(37))
+    assert sum(stored) == len(gallery) == 40
+    assert gallery.check()
+
+
+@forking
+def test_overlapping_readers_do_not_starve_another_process(folder, ids, eyes):
+    with Gallery.create(folder) as gallery:
+        gallery.add(ids[100:], eyes[100:])
+        with meanwhile(*[lambda: look(gallery, ids, eyes, "exact")] * 4):
+            assert succeeds(in_child(lambda: churn(gallery, ids, eyes)))
+        assert len(gallery) == 640
+        assert gallery.check()
+
+
+@forking
+def test_a_child_forked_at_any_moment_can_search_and_write(gallery, ids, eyes):
+    gallery.add(ids[100:], eyes[100:])
+
+    def job():
+        look(gallery, ids, eyes)
+        gallery.add(f"child {os.getpid()}", eyes[50])
+
+    with meanwhile(lambda: churn(gallery, ids, eyes, 8), lambda: look(gallery, ids, eyes)):
+        assert all(succeeds(in_child(job)) for _ in range(4))
+    assert len(gallery.identify(eyes[50])[0]) == (0 if gallery.path is None else 4)
+
+
+def test_a_second_writer_gets_a_clear_message_and_readers_go_on(stored, ids, eyes):
+    script = (
+        "import irisdex, sys; irisdex.Gallery.open(sys.argv[1], timeout=0).remove('person-001')"
+    )
+    seen = []
+
+    def midway(*_):
+        seen.append(subprocess.run([sys.executable, "-c", script, stored], capture_output=True))
+        with pytest.raises(GalleryError, match="busy"):
+            other.remove(ids[0])
+        with pytest.raises(GalleryError, match="callback"):
+            gallery.remove(ids[0])
+        assert len(other) == len(gallery) == 600
+        assert [len(matches) for matches in other.identify(eyes[599:601])] == [1, 0]
+
+    with Gallery.open(stored) as gallery, Gallery.open(stored, timeout=0) as other:
+        gallery.add(ids[600:], eyes[600:], progress=midway)
+        assert other.identify(eyes[600])[0]
+    assert b"the gallery is busy" in seen[0].stderr
+
+
+def test_a_backup_made_while_in_use_has_whole_batches(stored, tmp_path, ids, eyes):
+    with Gallery.open(stored) as gallery, meanwhile(lambda: churn(gallery, ids, eyes, 8)):
+        gallery.backup(tmp_path / "copy")
+    with Gallery.open(tmp_path / "copy") as copy:
+        look(copy, ids, eyes)
+        assert copy.check() and len(copy) % BATCH == 0
+
+
+def test_closing_does_not_disturb_a_search_under_way(gallery, ids, eyes):
+    gallery.add(ids, eyes)
+    results = gallery.identify(eyes[:70], method="incremental", progress=lambda *_: gallery.close())
+    assert [matches[0].id for matches in results] == ids[:70]

@@ -1,0 +1,209 @@
+import json
+import os
+import random
+import shutil
+import sqlite3
+import zlib
+from contextlib import closing
+
+import pytest
+
+from irisdex import DamagedGalleryError, Gallery, GalleryError, IrisdexError, _core
+
+ARRAYS = [f"{name}.bin" for name in _core.ARRAYS]
+CATALOGUE = "catalogue.sqlite"
+HEADER = 4096
+
+
+def flip(path, offset, bits=1):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ bits]))
+
+
+def sql(folder, statement, *values):
+    with closing(sqlite3.connect(folder / CATALOGUE, isolation_level=None)) as database:
+        return database.execute(statement, values).fetchall()
+
+
+def repaired(folder):
+    """The report on a damaged gallery, and who is in its repaired copy."""
+    with Gallery.open(folder, salvage=True) as gallery:
+        report = gallery.check()
+        gallery.backup(folder.with_name("repaired"), skip_damaged=True)
+        exported = gallery.export(folder.with_name("set.npz"), skip_damaged=True)
+    with Gallery.open(folder.with_name("repaired")) as copy:
+        assert copy.check() and not report
+        assert copy.info().templates == report.templates == exported
+        return report, list(copy)
+
+
+@pytest.mark.parametrize("array", range(4))
+def test_a_flipped_bit_is_found_and_its_owner_named(stored, ids, again, array):
+    size = _core.item_sizes((20, 512))[array]
+    flip(stored / ARRAYS[array], HEADER + 77 * size + 3)
+    with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError):
+        gallery.identify(again[77], method="cascade")
+    report, people = repaired(stored)
+    lost = [] if ARRAYS[array] == "sketches.bin" else [ids[77]]
+    assert (report.affected, report.lost) == ([ids[77]], lost)
+    assert people == [id for id in ids[:600] if id not in lost]
+
+
+def test_a_person_whose_template_is_lost_can_be_removed_and_enrolled_again(stored, ids, eyes):
+    flip(stored / "codes.bin", HEADER + 5)
+    with Gallery.open(stored) as gallery:
+        with pytest.raises(DamagedGalleryError):
+            gallery.export(stored.with_name("set.npz"))
+        gallery.remove(ids[0])
+        gallery.add(ids[0], eyes[0])
+        assert gallery.check()
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_a_cut_off_file_is_refused_and_the_rest_can_be_saved(stored, ids, name):
+    os.truncate(stored / name, HEADER + ((stored / name).stat().st_size - HEADER) // 2)
+    with pytest.raises(DamagedGalleryError, match=f"{name}: is cut off"):
+        Gallery.open(stored)
+    report, people = repaired(stored)
+    kept = 600 if name in ("sketches.bin", "planes.bin") else 300
+    assert (people, report.lost) == (ids[:kept], ids[kept:600])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere a mapped file cannot be cut off")
+def test_a_file_cut_off_while_open_is_an_error(stored, again):
+    with Gallery.open(stored) as gallery:
+        gallery.identify(again[0])
+        os.truncate(stored / "codes.bin", 0)
+        for call in (lambda: gallery.identify(again[0]), lambda: gallery.add("new", again[650])):
+            with pytest.raises(DamagedGalleryError, match="cut off"):
+                call()
+
+
+@pytest.mark.parametrize("name", [*ARRAYS, CATALOGUE])
+@pytest.mark.parametrize("fate", ["missing", "empty", "text", "another gallery's"])
+def test_a_missing_or_foreign_file_is_refused(stored, tmp_path, ids, eyes, name, fate):
+    with Gallery.create(tmp_path / "other") as other:
+        other.add(ids[:600], eyes[100:])
+    (stored / name).unlink()
+    if fate == "another gallery's":
+        shutil.copy(tmp_path / "other" / name, stored)
+    elif fate != "missing":
+        (stored / name).write_bytes(b"Not a gallery.\n" * 100_000 * (fate == "text"))
+    before = {path.name: path.read_bytes() for path in stored.iterdir()}
+    with pytest.raises(DamagedGalleryError):
+        Gallery.open(stored)
+    assert {path.name: path.read_bytes() for path in stored.iterdir()} == before
+
+
+def test_a_newer_format_asks_for_an_upgrade(stored):
+    sql(stored, "PRAGMA user_version = 2")
+    with pytest.raises(GalleryError, match=r"newer format 2.*upgrade"):
+        Gallery.open(stored)
+
+
+def test_a_changed_id_is_never_reported(stored, ids, again):
+    catalogue = stored / CATALOGUE
+    flip(catalogue, catalogue.read_bytes().index(b"person-077") + 9)
+    with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError, match="checksum"):
+        gallery.identify(again[77])
+    report, people = repaired(stored)
+    assert people == [id for id in ids[:600] if id != ids[77]]
+    assert "templates whose id is lost: 1" in report.problems
+
+
+def test_a_lost_bucket_is_not_taken_for_an_unknown_id(stored, ids):
+    sql(stored, "DELETE FROM pages WHERE number >> 32 = 2")
+    with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError, match="missing"):
+        assert ids[0] in gallery
+    assert repaired(stored)[1] == ids[:600]
+
+
+def test_a_catalogue_from_another_time_gives_no_wrong_name(stored, ids, eyes):
+    earlier = (stored / CATALOGUE).read_bytes()
+    with Gallery.open(stored) as gallery:
+        gallery.remove(ids[5])
+        gallery.add("new", eyes[650])
+    (stored / CATALOGUE).write_bytes(earlier)
+    with Gallery.open(stored) as gallery:
+        with pytest.raises(DamagedGalleryError, match="do not belong together"):
+            gallery.identify(eyes[650])
+        assert gallery.check().lost == [ids[5]]
+
+
+def test_settings_that_make_no_sense_are_refused_even_with_a_right_checksum(stored, again):
+    [(page,)] = sql(stored, "SELECT data FROM pages WHERE number = 0")
+    settings = json.loads(page)
+    for name in settings.keys() - {"encoder"}:
+        for value in (-1, 2**70, "x", [0, 1], {"a": 1}):
+            data = json.dumps(settings | {name: value}).encode()
+            crc = zlib.crc32(bytes(8) + data)
+            sql(stored, "UPDATE pages SET data = ?, crc = ? WHERE number = 0", data, crc)
+            with pytest.raises(DamagedGalleryError):
+                Gallery.open(stored)
+
+
+def mutate(data, rng):
+    at = rng.randrange(len(data) if rng.random() < 0.8 else min(len(data), 4096))
+    size = rng.choice([1, 4, 512, 1024])
+    match rng.randrange(6):
+        case 0:
+            del data[at:]
+        case 1:
+            data[at : at + size] = bytes(size)
+        case 2:
+            data[at : at + size] = rng.randbytes(size)
+        case 3:
+            source = rng.randrange(len(data)) // 1024 * 1024
+            data[at // 1024 * 1024 : at // 1024 * 1024 + 1024] = data[source : source + 1024]
+        case _:
+            data[at] ^= 1 << rng.randrange(8)
+
+
+def test_random_damage_gives_an_error_or_the_right_answer(folder, ids, eyes, again):
+    """IRISDEX_FUZZ sets the number of trials."""
+    with Gallery.create(folder) as gallery:
+        gallery.add(ids[:70], eyes[:70].replace(eyes="L", names=ids[:70]))
+        gallery.remove(ids[3:6])
+    original = {path: path.read_bytes() for path in folder.iterdir()}
+    questions = [
+        lambda g: [m for each in g.identify(again[:72:4], method="cascade") for m in each],
+        lambda g: g.identify(again[0], k=None, threshold=1, method="exact")[0],
+        lambda g: (len(g), list(g), [id in g for id in ids[:72]], g.threshold),
+        lambda g: [
+            (b.ids, b.templates.eyes, b.templates.packed_codes.tobytes()) for b in g.batches()
+        ],
+        lambda g: (g.add("new", eyes[80]), g.remove(ids[0]), g.identify(again[[0, 9, 80]])[:]),
+    ]
+    with Gallery.open(folder) as gallery:
+        answers = [question(gallery) for question in questions]
+    noticed = 0
+    trials = int(os.environ.get("IRISDEX_FUZZ", "120"))
+    for trial in range(trials):
+        rng = random.Random(trial)
+        victim = folder / rng.choice([*ARRAYS, *[CATALOGUE] * 5])
+        damaged = bytearray(original[victim])
+        mutate(damaged, rng)
+        for path, data in (original | {victim: damaged}).items():
+            path.write_bytes(data)
+        try:
+            gallery = Gallery.open(folder, salvage=trial % 4 == 0)
+        except GalleryError:
+            noticed += 1
+            continue
+        with gallery:
+            sound = outcome(gallery.check)
+            noticed += not sound
+            for question, answer in zip(questions[: 5 - (trial % 4 == 0)], answers, strict=False):
+                given = outcome(question, gallery)
+                assert given == answer or (given is None and not sound), f"trial {trial}"
+    assert noticed > trials / 2
+
+
+def outcome(call, *arguments):
+    try:
+        return call(*arguments)
+    except IrisdexError:
+        return None

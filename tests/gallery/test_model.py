@@ -1,0 +1,183 @@
+"""A gallery of each kind against a dictionary and the score in plain NumPy."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from irisdex import Gallery, InputError, Templates, synthetic
+
+EYES = synthetic.codes(6, seed=1)
+POOL = Templates.concatenate(
+    [EYES, synthetic.recapture(EYES, distance=0.1, seed=2), EYES[:2].without_masks()]
+)
+CROWD = synthetic.codes(505, seed=3)  # puts the end of a block within reach
+IDS = ["ada", "Ada", "ADA", "7", "007", " 7", "é", "e\u0301", "眼", "a/b\n'\"%", "x" * 5000]
+
+
+def plain_scores(probes, references):
+    """(score, shift) of each pair."""
+    shifts = sorted(range(-16, 17), key=lambda shift: (abs(shift), shift))
+    scores = np.empty((len(shifts), len(probes), len(references)))
+    for at, shift in enumerate(shifts):
+        codes, masks = (np.roll(x, shift, axis=-1)[:, None] for x in (probes.codes, probes.masks))
+        usable = masks & references.masks
+        n, d = usable.sum((2, 3)), (usable & (codes ^ references.codes)).sum((2, 3))
+        scores[at] = 0.5 - (0.5 - d / n) * np.sqrt(n / (20 * 512))
+    return scores.min(0), np.take(shifts, scores.argmin(0))
+
+
+SCORES, SHIFTS = plain_scores(POOL, POOL)
+an_id, a_template = st.sampled_from(IDS), st.integers(0, len(POOL) - 1)
+
+
+class Machine(RuleBasedStateMachine):
+    on_disk = False
+
+    def __init__(self):
+        super().__init__()
+        self.scratch = Path(tempfile.mkdtemp())
+        self.gallery = Gallery.create(self.scratch / "g") if self.on_disk else Gallery()
+        # On disk, searches go through a second handle, which has to notice the first's changes.
+        self.reader = Gallery.open(self.scratch / "g") if self.on_disk else self.gallery
+        self.model = {}
+        self.crowd = []
+
+    def teardown(self):
+        report = self.gallery.check()
+        self.gallery.close()
+        self.reader.close()
+        shutil.rmtree(self.scratch)
+        assert report, report.problems
+
+    def ranking(self, probe):
+        rows = [
+            min((SCORES[probe, at], abs(SHIFTS[probe, at]), id) for at in own)
+            for id, own in self.model.items()
+        ]
+        return [(id, pytest.approx(score), shift) for score, shift, id in sorted(rows)]
+
+    @initialize(crowded=st.booleans())
+    def start(self, crowded):
+        if crowded:
+            self.crowd = [f"crowd {at}" for at in range(len(CROWD))]
+            self.gallery.add(self.crowd, CROWD)
+
+    @rule(batch=st.lists(st.tuples(an_id, a_template), max_size=8))
+    def add(self, batch):
+        positions = np.array([at for _, at in batch], int)
+        stored = self.gallery.add([id for id, _ in batch], POOL[positions])
+        assert stored == len({(id, at) for id, at in batch if at not in self.model.get(id, ())})
+        for id, at in batch:
+            self.model.setdefault(id, set()).add(at)
+
+    @rule(people=st.lists(an_id, max_size=3))
+    def remove(self, people):
+        if set(people) - set(self.model):
+            with pytest.raises(InputError, match="not in the gallery"):
+                self.gallery.remove(people)
+        else:
+            assert self.gallery.remove(people) == sum(len(self.model.pop(id)) for id in {*people})
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data())
+    def remove_capture(self, data):
+        id = data.draw(st.sampled_from(sorted(self.model)))
+        which = data.draw(st.integers(0, len(self.model[id]) - 1))
+        self.model[id].remove(position_of(self.gallery.templates(id)[which]))
+        self.gallery.remove_capture(self.gallery.captures(id)[which])
+        if not self.model[id]:
+            del self.model[id]
+
+    @rule()
+    def remove_everyone(self):
+        self.gallery.remove(list(self.gallery))
+        self.model, self.crowd = {}, []
+
+    @precondition(lambda self: self.on_disk)
+    @rule()
+    def reopen(self):
+        self.gallery.close()
+        self.gallery = Gallery.open(self.scratch / "g")
+
+    @rule(
+        probe=a_template,
+        k=st.sampled_from([1, 2, 1000, None]),
+        method=st.sampled_from(["auto", "exact", "cascade"]),
+    )
+    def identify(self, probe, k, method):
+        results = self.reader.identify(POOL[probe], k, method=method)
+        expected = [row for row in self.ranking(probe) if row[1].expected <= results.threshold]
+        assert [(m.id, m.score, abs(m.shift)) for m in results[0]] == expected[:k]
+
+    @rule(probe=a_template, k=st.integers(1, 20))
+    def rank_among(self, probe, k):
+        [matches] = self.reader.identify(POOL[probe], k, threshold=1, among=list(self.model))
+        assert [(m.id, m.score, abs(m.shift)) for m in matches] == self.ranking(probe)[:k]
+
+    @rule(
+        probe=a_template, method=st.sampled_from(["incremental", "bloom-tree"]), own=st.booleans()
+    )
+    def identify_as_the_papers_do(self, probe, method, own):
+        results = (self.gallery if own else self.reader).identify(POOL[probe], method=method)
+        found = [(m.id, m.score, abs(m.shift)) for m in results[0]]
+        exact = [(id, pytest.approx(SCORES[probe, at]), abs(SHIFTS[probe, at]))
+                 for id, positions in self.model.items() for at in positions]  # fmt: skip
+        assert all(row in exact for row in found)
+        if any(probe in positions for positions in self.model.values()):
+            assert found
+
+    @rule()
+    def duplicates(self):
+        pairs = self.reader.duplicates(threshold=0.3)
+        expected = {
+            (a, b): pytest.approx(score)
+            for a in self.model
+            for b in self.model
+            if a < b and (score := SCORES[np.ix_([*self.model[a]], [*self.model[b]])].min()) <= 0.3
+        }
+        assert len(pairs) == len(expected)
+        assert {(pair.first, pair.second): pair.score for pair in pairs} == expected
+
+    @invariant()
+    def holds_the_same_people(self):
+        assert list(self.reader) == sorted([*self.model, *self.crowd])
+        assert len(self.reader) == len(self.model) + len(self.crowd)
+        assert [id in self.reader for id in IDS] == [id in self.model for id in IDS]
+        for id, own in self.model.items():
+            assert sorted(map(position_of, self.reader.templates(id))) == sorted(own)
+
+
+POSITIONS = {t.codes.tobytes() + t.masks.tobytes(): at for at, t in enumerate(POOL)}
+
+
+def position_of(template):
+    return POSITIONS[template.codes.tobytes() + template.masks.tobytes()]
+
+
+class DiskMachine(Machine):
+    on_disk = True
+
+
+@pytest.mark.parametrize("machine", [Machine, DiskMachine])
+def test_a_gallery_behaves_like_a_dictionary(machine):
+    quick = settings(
+        max_examples=25,
+        stateful_step_count=30,
+        deadline=None,
+        derandomize=True,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(machine, settings=quick)
