@@ -139,7 +139,7 @@ def test_settings_that_make_no_sense_are_refused_even_with_a_right_checksum(stor
     for name in settings.keys() - {"encoder"}:
         for value in (-1, 2**70, "x", [0, 1], {"a": 1}):
             data = json.dumps(settings | {name: value}).encode()
-            crc = zlib.crc32(bytes(8) + data)
+            crc = zlib.crc32(bytes(8) + data).to_bytes(4, "little")
             sql(stored, "UPDATE pages SET data = ?, crc = ? WHERE number = 0", data, crc)
             with pytest.raises(DamagedGalleryError):
                 Gallery.open(stored)
@@ -147,7 +147,7 @@ def test_settings_that_make_no_sense_are_refused_even_with_a_right_checksum(stor
 
 def mutate(data, rng):
     at = rng.randrange(len(data) if rng.random() < 0.8 else min(len(data), 4096))
-    size = rng.choice([1, 4, 512, 1024])
+    size = rng.choice([1, 4, 512, 4096])
     match rng.randrange(6):
         case 0:
             del data[at:]
@@ -156,8 +156,8 @@ def mutate(data, rng):
         case 2:
             data[at : at + size] = rng.randbytes(size)
         case 3:
-            source = rng.randrange(len(data)) // 1024 * 1024
-            data[at // 1024 * 1024 : at // 1024 * 1024 + 1024] = data[source : source + 1024]
+            source = rng.randrange(len(data)) // 4096 * 4096
+            data[at // 4096 * 4096 : at // 4096 * 4096 + 4096] = data[source : source + 4096]
         case _:
             data[at] ^= 1 << rng.randrange(8)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from io import FileIO
 from pathlib import Path
 
@@ -13,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core
-from irisdex.errors import DamagedGalleryError, GalleryError
+from irisdex.errors import DamagedGalleryError, GalleryError, UnusableTemplateError
 from irisdex.gallery._catalogue import Settings, Slots, distinct, runs
 from irisdex.gallery._ids import Keys
+from irisdex.gallery._store import Progress
 from irisdex.templates import Templates
 
 Bytes = NDArray[np.uint8]
@@ -119,14 +121,31 @@ class Writer:
                 if fault := _fault(file, path.name, length, settings):
                     raise DamagedGalleryError(f"{path}: {fault}")
 
-    def put(self, slots: Slots, keys: Keys, templates: Templates) -> Iterator[int]:
-        """Write templates to ascending slots, a chunk at a time. Yields how many are done."""
+    @contextmanager
+    def putting(
+        self,
+        slots: Slots,
+        keys: Keys,
+        templates: Templates,
+        progress: Progress | None,
+        vetted: bool,
+    ) -> Iterator[None]:
+        """Write templates to ascending slots. They are on disk when the caller's block has ended."""
         sizes = _core.item_sizes(templates.shape)
-        for part in _chunks(len(slots), sizes):
-            planes = self._read_planes(slots[part], sizes)
-            items = _core.make_items(templates[part], keys[part], slots[part], planes)
-            self._write_items(slots[part], items)
-            yield part.stop
+        parts = list(_chunks(len(slots), sizes))
+        with _background(len(parts) > 1) as hand_over:
+            for part in parts:
+                chunk = templates[part]
+                if not vetted and _core.find_flaws(chunk).any():
+                    raise UnusableTemplateError("a template is degenerate")
+                planes = self._read_planes(slots[part], sizes)
+                items = _core.make_items(chunk, keys[part], slots[part], planes)
+                hand_over(partial(self._write_items, slots[part], items, (CODES, MASKS)))
+                self._write_items(slots[part], items, (ENTRIES, SKETCHES, PLANES))
+                if progress:
+                    progress(part.stop, len(slots))
+            hand_over(self.sync)
+            yield
 
     def wipe(self, slots: Slots, settings: Settings) -> None:
         """Make ascending `slots` vacant, and drop all that lies past the end of the gallery."""
@@ -136,7 +155,7 @@ class Writer:
                 planes = self._read_planes(slots[part], sizes)
                 items = list(_core.make_vacant(settings.shape, slots[part], planes))
                 items[MASKS] = np.zeros(((slots[part] < settings.masks).sum(), sizes[MASKS]), "u1")
-                self._write_items(slots[part], items)
+                self._write_items(slots[part], items, range(len(FILES)))
             # An interrupted add may have left bits in the last block, whatever the files' sizes.
             end = -(-settings.slots // _core.BLOCK) * _core.BLOCK
             if len(tail := np.arange(settings.slots, end, dtype=np.uint64)):
@@ -170,11 +189,10 @@ class Writer:
                     rest = rest[count:]
         return planes
 
-    def _write_items(self, slots: Slots, items: Sequence[Bytes]) -> None:
-        for array, rows in enumerate(items):
-            self._write_array(
-                array, _blocks(slots) if array == PLANES else slots[: len(rows)], rows
-            )
+    def _write_items(self, slots: Slots, items: Sequence[Bytes], arrays: Iterable[int]) -> None:
+        for array in arrays:
+            positions = _blocks(slots) if array == PLANES else slots[: len(items[array])]
+            self._write_array(array, positions, items[array])
 
     def _write_array(self, array: int, positions: Slots, rows: Bytes) -> None:
         if rows.size:
@@ -183,6 +201,26 @@ class Writer:
                 for start, stop in runs(positions):
                     offset = HEADER + int(positions[start]) * rows.shape[1]
                     _write(self._files[array], offset, rows[start:stop])
+
+
+@contextmanager
+def _background(worthwhile: bool) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Run jobs one after the other, beside the caller. A job's error is raised at the next."""
+    if not worthwhile:
+        yield lambda job: job()
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as worker:
+        latest = worker.submit(lambda: None)
+
+        def hand_over(job: Callable[[], None]) -> None:
+            nonlocal latest
+            latest.result()
+            latest = worker.submit(job)
+
+        yield hand_over
+        latest.result()
 
 
 def _header(name: str, settings: Settings) -> bytes:

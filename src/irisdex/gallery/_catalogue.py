@@ -24,11 +24,11 @@ Slots = NDArray[np.uint64]
 Reader = Callable[[int], bytes]
 
 SETTINGS, LABELS, BUCKETS, FREE = (kind << 32 for kind in range(4))
-LABELS_PER_PAGE = 64
+LABELS_PER_PAGE = 128
 NO_SLOTS: Slots = np.empty(0, np.uint64)
 
-_FREE_PER_PAGE = 512
-_BUCKET_LOAD = 512
+_FREE_PER_PAGE = 500
+_BUCKET_LOAD = 450
 _MAX_SLOTS = 2**32 - 1
 _SLOT_BITS = np.uint64(_MAX_SLOTS)
 
@@ -87,12 +87,17 @@ class Catalogue:
         self.settings = settings
         self.changes: dict[int, bytes] = {}
         self._stored = read
+        self._buckets: dict[int, Slots] = {}
+        self._hashed: tuple[Sequence[str], Keys] = (), NO_SLOTS
 
     def update(self, **settings: Any) -> None:
         self.settings = self.settings._replace(**settings)
 
     def keys(self, ids: Sequence[str]) -> Keys:
-        return keys_of(ids, self.settings.salt)
+        # A batch is looked up and then stored, and hashing it is much of the work.
+        if ids is not self._hashed[0]:
+            self._hashed = ids, keys_of(ids, self.settings.salt)
+        return self._hashed[1]
 
     def insert(
         self, slots: Slots, ids: Sequence[str], keys: Keys, templates: Templates, newcomers: int
@@ -178,13 +183,12 @@ class Catalogue:
 
     # Buckets: from the top half of an id's key to its slots.
 
-    def find(self, ids: Sequence[str], keys: Keys | None = None) -> dict[str, list[Capture]]:
+    def find(self, ids: Sequence[str]) -> dict[str, list[Capture]]:
         """The captures of those of `ids` that are enrolled, by ascending slot."""
         found: dict[str, list[Capture]] = {}
         if not self.settings.templates or not ids:
             return found
-        keys = self.keys(ids) if keys is None else keys
-        tags = distinct(keys & ~_SLOT_BITS)
+        tags = distinct(self.keys(ids) & ~_SLOT_BITS)
         table = self._read_buckets(self._buckets_of(tags))
         starts = table.searchsorted(tags)
         counts = table.searchsorted(tags | _SLOT_BITS, "right") - starts
@@ -192,14 +196,17 @@ class Catalogue:
             return found
         positions = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(total)
         candidates = np.sort(table[positions] & _SLOT_BITS)
-        wanted = set(ids)
-        for capture in self.captures(candidates):
+        captures = self.captures(candidates)
+        wanted = {capture.id for capture in captures}.intersection(ids)
+        for capture in captures:
             if capture.id in wanted:
                 found.setdefault(capture.id, []).append(capture)
         return found
 
     def bucket(self, number: int) -> Slots:
-        return self._read_numbers(BUCKETS + number)
+        if number not in self._buckets:
+            self._buckets[number] = self._read_numbers(BUCKETS + number)
+        return self._buckets[number]
 
     def _file(self, new: Slots, total: int) -> None:
         if total > _MAX_SLOTS:
@@ -227,6 +234,7 @@ class Catalogue:
         bounds = pairwise([*table.searchsorted(lowest).tolist(), len(table)])
         for number, (start, stop) in zip(numbers.tolist(), bounds, strict=True):
             self._write_numbers(BUCKETS + number, table[start:stop])
+            self._buckets.pop(number, None)
 
     # The stack of vacant slots, which only a gallery on disk needs.
 

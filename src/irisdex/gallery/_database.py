@@ -20,11 +20,8 @@ CATALOGUE, LOCK = "catalogue.sqlite", "writer.lock"
 
 _T = TypeVar("_T")
 _APPLICATION = int.from_bytes(b"irsx")
-_SCHEMA = "CREATE TABLE pages (number INTEGER PRIMARY KEY, padding BLOB, data BLOB, crc INTEGER)"
-# Even with secure_delete, SQLite leaves stale copies of rows behind when it rebalances its tree.
-# A page's worth of padding pushes all data into overflow pages, which it always zeroes.
-_PAGE_SIZE = 1024
-_WRITE = f"REPLACE INTO pages VALUES (?, zeroblob({_PAGE_SIZE}), ?, ?)"
+_SCHEMA = "CREATE TABLE pages (number INTEGER PRIMARY KEY, padding BLOB, data BLOB, crc BLOB)"
+_PAGE_SIZE = 4096
 _PRAGMAS = ("secure_delete = ON", "synchronous = EXTRA", "fullfsync = ON", "cell_size_check = ON")
 _ENVIRONMENT = {
     sqlite3.SQLITE_PERM: "no permission",
@@ -106,7 +103,8 @@ class Connection:
     def commit(self, pages: Mapping[int, bytes]) -> None:
         """Write `pages`, end the transaction durably, and begin another."""
         for number, data in sorted(pages.items()):
-            self.run(_WRITE, number, data, _crc(number, data))
+            row = number, _padding(len(data)), data, _crc(number, data)
+            self.run("REPLACE INTO pages VALUES (?, zeroblob(?), ?, ?)", *row)
         self.wait("COMMIT")
         self.run("BEGIN")
 
@@ -246,5 +244,16 @@ def _close_all(connections: list[Connection]) -> None:
             return
 
 
-def _crc(number: int, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(number.to_bytes(8, "little")))
+def _crc(number: int, data: bytes) -> bytes:
+    return zlib.crc32(data, zlib.crc32(number.to_bytes(8, "little"))).to_bytes(4, "little")
+
+
+def _padding(size: int) -> int:
+    """Zeros to put before `size` bytes, so that none of these lands in SQLite's tree.
+
+    Even with secure_delete, SQLite leaves stale copies behind when it rebalances the tree, but it
+    always zeroes overflow pages. By its file format, a row that is up to 500 bytes short of
+    filling these keeps just its first 489 bytes in the tree.
+    """
+    in_tree, overflow, slack = 489, _PAGE_SIZE - 4, 64
+    return in_tree - slack + -(-(size + slack) // overflow) * overflow - size

@@ -247,7 +247,7 @@ class _DiskSession(Session):
 
     @contextmanager
     def inserting(
-        self, keys: Keys, templates: Templates, progress: Progress | None
+        self, keys: Keys, templates: Templates, progress: Progress | None, vetted: bool
     ) -> Iterator[Slots]:
         catalogue, before = self.catalogue, self.settings
         reused = catalogue.top_free(min(before.free, len(keys)))
@@ -258,15 +258,12 @@ class _DiskSession(Session):
             if len(reused):
                 catalogue.update(hidden=len(reused))
                 self.commit()
-            for done in self.writer.put(slots, keys, templates):
-                if progress:
-                    progress(done, len(slots))
-            yield slots
+            with self.writer.putting(slots, keys, templates, progress, vetted):
+                yield slots
             masks = 0 if templates.packed_masks is None else int(slots[-1]) + 1
             catalogue.update(
                 free=before.free - len(reused), hidden=0, masks=max(before.masks, masks)
             )
-            self.writer.sync()
             self.commit()
         except BaseException:
             # Give the space back now. If this fails too, the next writer does it.

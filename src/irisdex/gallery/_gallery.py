@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from irisdex._checks import fraction, whole
-from irisdex.errors import GalleryError, InputError
+from irisdex.errors import GalleryError, InputError, UnusableTemplateError
 from irisdex.formats.files import FilePath, as_path
 from irisdex.gallery import _disk, _search, _upkeep, enrolment
 from irisdex.gallery._catalogue import Settings, distinct
@@ -214,9 +214,13 @@ class Gallery:
         people = enrolment.check_batch(ids, templates)
         with self._store.session("write") as session:
             session.require_kind(templates)
-            enrolment.require_usable(people, templates)
-            repeated, _ = enrolment.find_repeats(people, templates, self.batches(among=people))
-            return self._insert(session, *enrolment.select(people, templates, ~repeated), progress)
+            stored = self._batches(_batch_size(session.settings), check_slots(None), people)
+            new = ~enrolment.find_repeats(people, templates, stored)[0]
+            try:
+                return self._insert(session, *enrolment.select(people, templates, new), progress)
+            except UnusableTemplateError:  # the store stops at the first
+                enrolment.require_usable(people, templates)
+                raise
 
     def enroll(
         self,
@@ -259,7 +263,8 @@ class Gallery:
                 progress=stage(progress, 0, searching, count),
             )
             storing = stage(progress, searching, count - searching, count)
-            stored = self._insert(session, *enrolment.select(people, templates, keep), storing)
+            kept = enrolment.select(people, templates, keep)
+            stored = self._insert(session, *kept, storing, vetted=True)
         return Enrolment(stored, repeated, refused)
 
     def remove(self, ids: Ids, *, missing_ok: bool = False) -> int:
@@ -476,7 +481,7 @@ class Gallery:
             copy._store.session("write") as session,
         ):
             for batch in _everything(source, flag("skip_damaged", skip_damaged), progress, 8):
-                copy._insert(session, batch.ids, batch.templates, None)
+                copy._insert(session, batch.ids, batch.templates, vetted=True)
             kept = ("shape", "encoder", "max_shift", "pinned")
             session.catalogue.update(**{name: getattr(source.settings, name) for name in kept})
             session.commit()
@@ -503,13 +508,19 @@ class Gallery:
             yield from found
 
     def _insert(
-        self, session: Session, ids: list[str], templates: Templates, progress: Progress | None
+        self,
+        session: Session,
+        ids: list[str],
+        templates: Templates,
+        progress: Progress | None = None,
+        *,
+        vetted: bool = False,
     ) -> int:
         if ids:
             catalogue, finders = session.catalogue, self._finders
             keys = catalogue.keys(ids)
-            newcomers = len(distinct(keys)) - len(catalogue.find(ids, keys))
-            with finders.following(), session.inserting(keys, templates, progress) as slots:
+            newcomers = len(distinct(keys)) - len(catalogue.find(ids))
+            with finders.following(), session.inserting(keys, templates, progress, vetted) as slots:
                 finders.expect(Change(catalogue.settings.generation, slots, removed=False))
                 catalogue.insert(slots, ids, keys, templates, newcomers)
         return len(ids)

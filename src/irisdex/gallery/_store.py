@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -38,9 +39,12 @@ class Session(ABC):
 
     @abstractmethod
     def inserting(
-        self, keys: Keys, templates: Templates, progress: Progress | None
+        self, keys: Keys, templates: Templates, progress: Progress | None, vetted: bool
     ) -> AbstractContextManager[Slots]:
-        """Store bits and give their slots. Commits once the caller has catalogued them."""
+        """Store bits and give their slots. Commits once the caller has catalogued them.
+
+        Raises `UnusableTemplateError` for a degenerate template; need not look if `vetted`.
+        """
 
     @abstractmethod
     def erase(self, slots: Slots) -> None:
@@ -180,7 +184,20 @@ class MemoryStore(Store):
         if self.closed:
             raise GalleryError("the gallery is closed")
         with contents.lock if access == "read" else self._writer:
-            yield _MemorySession(contents)
+            before = contents.settings.templates
+            yield (session := _MemorySession(contents))
+            del session.catalogue
+            if abs(contents.settings.templates - before) > 100_000:
+                _release_scratch()
+
+
+def _release_scratch() -> None:
+    """A large batch's temporary arrays outweigh the catalogue, and glibc would keep them."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
 
 
 class _Contents:
@@ -203,7 +220,7 @@ class _MemorySession(Session):
 
     @contextmanager
     def inserting(
-        self, keys: Keys, templates: Templates, progress: Progress | None
+        self, keys: Keys, templates: Templates, progress: Progress | None, vetted: bool
     ) -> Iterator[Slots]:
         contents = self._contents
         with contents.lock.exclusive():

@@ -50,15 +50,15 @@ def require_usable(ids: Sequence[str], templates: Templates) -> None:
     if flawed := reasons(_core.find_flaws(templates)):
         names = templates.names
         causes = (
-            f"{at} ({ids[at]!r:.80}{f', {names[at]}' if names else ''}): {why}"
+            f"template {at} ({ids[at]!r:.80}{f', {names[at]}' if names else ''}): {why}"
             for at, why in flawed.items()
         )
         error = UnusableTemplateError(
             f"nothing was stored: {len(flawed)} of {len(ids)} templates are unusable: "
-            + "; ".join(f"template {cause}" for cause in causes)
+            + "; ".join(causes)
         )
         error.reasons = flawed
-        raise error
+        raise error from None
 
 
 def select(ids: list[str], templates: Templates, keep: Flags) -> tuple[list[str], Templates]:
