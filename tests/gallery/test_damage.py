@@ -43,11 +43,14 @@ def repaired(folder):
 @pytest.mark.parametrize("array", range(4))
 def test_a_flipped_bit_is_found_and_its_owner_named(stored, ids, again, array):
     size = _core.item_sizes((20, 512))[array]
-    flip(stored / ARRAYS[array], HEADER + 77 * size + 3)
+    if ARRAYS[array] == "planes.bin":
+        flip(stored / "planes.bin", HEADER + 100 * 64 + 77 // 8, 1 << 77 % 8)
+    else:
+        flip(stored / ARRAYS[array], HEADER + 77 * size + 3)
     with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError):
         gallery.identify(again[77], method="cascade")
     report, people = repaired(stored)
-    lost = [] if ARRAYS[array] == "sketches.bin" else [ids[77]]
+    lost = [] if ARRAYS[array] == "planes.bin" else [ids[77]]
     assert (report.affected, report.lost) == ([ids[77]], lost)
     assert people == [id for id in ids[:600] if id not in lost]
 
@@ -68,7 +71,7 @@ def test_a_cut_off_file_is_refused_and_the_rest_can_be_saved(stored, ids, name):
     with pytest.raises(DamagedGalleryError, match=f"{name}: is cut off"):
         Gallery.open(stored)
     report, people = repaired(stored)
-    kept = 600 if name in ("sketches.bin", "planes.bin") else 300
+    kept = 600 if name == "planes.bin" else 300
     assert (people, report.lost) == (ids[:kept], ids[kept:600])
 
 

@@ -24,7 +24,7 @@ Bytes = NDArray[np.uint8]
 
 HEADER = 4096
 FILES = tuple(f"{name}.bin" for name in _core.ARRAYS)
-CODES, MASKS, ENTRIES, SKETCHES, PLANES = range(len(FILES))
+CODES, MASKS, ENTRIES, PLANES = range(len(FILES))
 
 _CHUNK_BYTES = 2 << 20
 
@@ -141,7 +141,7 @@ class Writer:
                 planes = self._read_planes(slots[part], sizes)
                 items = _core.make_items(chunk, keys[part], slots[part], planes)
                 hand_over(partial(self._write_items, slots[part], items, (CODES, MASKS)))
-                self._write_items(slots[part], items, (ENTRIES, SKETCHES, PLANES))
+                self._write_items(slots[part], items, (ENTRIES, PLANES))
                 if progress:
                     progress(part.stop, len(slots))
             hand_over(self.sync)

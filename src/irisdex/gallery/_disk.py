@@ -300,9 +300,9 @@ class _DiskSession(Session):
         mapped = _arrays.Mapped(self._store.path, settings)
         arrays, sizes = mapped.arrays(), _core.item_sizes(settings.shape)
         slots = min(len(arrays[at]) // sizes[at] for at in (_arrays.CODES, _arrays.ENTRIES))
-        for at in (_arrays.SKETCHES, _arrays.PLANES):  # templates can be read without these
-            if missing := _arrays.lengths(settings)[at] - len(arrays[at]):
-                arrays[at] = np.pad(arrays[at], (0, missing))
+        planes = arrays[_arrays.PLANES]  # templates can be read without them
+        if missing := _arrays.lengths(settings)[_arrays.PLANES] - len(planes):
+            arrays[_arrays.PLANES] = np.pad(planes, (0, missing))
         hidden = NO_SLOTS
         with suppress(DamagedGalleryError):
             hidden = self.catalogue.top_free(settings.hidden)

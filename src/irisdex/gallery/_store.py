@@ -186,8 +186,8 @@ class MemoryStore(Store):
         with contents.lock if access == "read" else self._writer:
             before = contents.settings.templates
             yield (session := _MemorySession(contents))
-            del session.catalogue
             if abs(contents.settings.templates - before) > 100_000:
+                del session.catalogue
                 _release_scratch()
 
 
