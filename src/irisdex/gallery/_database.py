@@ -8,7 +8,7 @@ import time
 import weakref
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -219,14 +219,9 @@ class Database:
         if not self.close.alive:
             _close_all(self._idle)
 
-    @contextmanager
-    def turn(self, *, write: bool, wait: bool = True) -> Iterator[None]:
-        """Keep other writers out, across transactions. The lock ends with its process."""
-        with closing(Connection(self._folder / LOCK, self._timeout if wait else 0)) as lock:
-            lock.wait("PRAGMA journal_mode = MEMORY")
-            lock.wait("BEGIN EXCLUSIVE" if write else "BEGIN")
-            lock.wait("PRAGMA schema_version")
-            yield
+    def turn(self, *, write: bool, wait: bool = True) -> AbstractContextManager[None]:
+        """Keep other writers out, across transactions."""
+        return locked(self._folder / LOCK, self._timeout if wait else 0, shared=not write)
 
     def _has_writer(self) -> bool:
         try:
@@ -234,6 +229,16 @@ class Database:
                 return False
         except GalleryError:
             return True
+
+
+@contextmanager
+def locked(path: Path, timeout: float, *, shared: bool = False) -> Iterator[None]:
+    """Lock an empty file against other threads and processes. The lock ends with its process."""
+    with closing(Connection(path, timeout)) as lock:
+        lock.wait("PRAGMA journal_mode = MEMORY")
+        lock.wait("BEGIN" if shared else "BEGIN EXCLUSIVE")
+        lock.wait("PRAGMA schema_version")
+        yield
 
 
 def _close_all(connections: list[Connection]) -> None:

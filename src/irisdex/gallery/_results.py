@@ -127,6 +127,13 @@ class Pair(NamedTuple):
     first_capture: Capture
     second_capture: Capture
 
+    @classmethod
+    def of(cls, probe: Capture, other: Capture, score: float, shift: int) -> Pair:
+        """The pair for two captures that match, whichever has the smaller id."""
+        if probe.id < other.id:
+            return cls(probe.id, other.id, score, shift, probe, other)
+        return cls(other.id, probe.id, score, -shift, other, probe)
+
 
 class Duplicates(list[Pair]):
     """Each pair of ids once, best first, and the `threshold` that was applied."""

@@ -92,11 +92,14 @@ class Request(NamedTuple):
 
     def limit(self, session: Session, probes: Templates | None = None, **more: Any) -> float:
         """The threshold that applies."""
+        fixed = self.fixed(session.settings.pinned)
+        return self.default_limit(session, probes, **more) if fixed is None else fixed
+
+    def fixed(self, pinned: float | None) -> float | None:
+        """The threshold that applies, unless it is to follow from an error rate."""
         if self.threshold is not None:
             return float(self.threshold)
-        if session.settings.pinned is not None and not self.has_rate:
-            return session.settings.pinned
-        return self.default_limit(session, probes, **more)
+        return None if self.has_rate else pinned
 
     def default_limit(
         self, session: Session, probes: Templates | None = None, **more: Any
@@ -270,12 +273,7 @@ def _owners(session: Session, found: _core.Found) -> list[Capture]:
 def _pairs(session: Session, found: _core.Found) -> list[Pair]:
     earlier = session.catalogue.captures(found.matches["probe"])
     scores, shifts = found.matches["score"].tolist(), found.matches["shift"].tolist()
-    return [
-        Pair(a.id, b.id, score, shift, a, b)
-        if a.id < b.id
-        else Pair(b.id, a.id, score, -shift, b, a)
-        for a, b, score, shift in zip(earlier, _owners(session, found), scores, shifts, strict=True)
-    ]
+    return list(map(Pair.of, earlier, _owners(session, found), scores, shifts))
 
 
 class _Matches(Sequence[list[Match]]):
