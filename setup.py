@@ -49,6 +49,12 @@ class BuildWithLibrary(build_ext):
             module.sources = translated.sources
         super().run()
 
+    def build_extensions(self) -> None:
+        # Some Pythons add their own folder, where another libirisdex would come before ours.
+        if linker := getattr(self.compiler, "linker_so", None):
+            linker[:] = [word for word in linker if not word.startswith("-Wl,-rpath,")]
+        super().build_extensions()
+
     def install_library(self, prefix: Path) -> None:
         settings = {
             "CMAKE_BUILD_TYPE": "Release",

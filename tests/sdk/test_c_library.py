@@ -1,0 +1,70 @@
+"""The installed C library, used in each of the ways that the manual gives."""
+
+import ctypes
+import re
+import shlex
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from irisdex import sdk
+from irisdex.cli.config import command
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = shlex.quote(str(ROOT / "csrc" / "examples"))
+
+BUILDS = {
+    "cc": f"cc -std=c11 {EXAMPLES}/identify.c $(irisdex config --cflags --libs) -o identify",
+    "pkg-config": f"""
+        export PKG_CONFIG_PATH="$(irisdex config --pkgconfig-dir)"
+        cc {EXAMPLES}/identify.c $(pkg-config --cflags --libs irisdex) -o identify""",
+    "cmake": f"""
+        cmake -S {EXAMPLES} -B . -Dirisdex_DIR="$(irisdex config --cmake-dir)"
+        cmake --build .""",
+}
+
+
+@pytest.mark.parametrize("tool", BUILDS)
+def test_the_example_builds_and_runs_with_no_set_up(shell, tool):
+    if not shutil.which(tool):
+        pytest.skip(f"needs {tool}")
+    shell(BUILDS[tool])
+    output = shell("env -i ./identify")
+    assert re.search(r"probe 0: person 4321, score 0\.\d+, shift -5\nprobe 1: no match", output)
+
+
+def test_the_library_and_the_package_have_one_version():
+    library = ctypes.CDLL(str(sdk.library()))
+    library.irisdex_version.restype = ctypes.c_char_p
+    assert library.irisdex_version().decode() == version("irisdex")
+    assert f"Version: {version('irisdex')}\n" in (sdk.pkgconfig_dir() / "irisdex.pc").read_text()
+
+
+def test_config_prints_paths_that_exist():
+    options = ["--cmake-dir", "--include-dir", "--library", "--pkgconfig-dir"]
+    cmake, include, library, pkgconfig = map(
+        Path, CliRunner().invoke(command, options).output.splitlines()
+    )
+    assert (cmake / "irisdexConfig.cmake").is_file()
+    assert (include / "irisdex.h").is_file()
+    assert library.is_file()
+    assert (pkgconfig / "irisdex.pc").is_file()
+
+
+def test_flags_survive_a_folder_with_spaces(monkeypatch):
+    monkeypatch.setattr(sdk, "_PREFIX", Path("my $tools"))
+    flags = shlex.split(CliRunner().invoke(command, ["--cflags", "--libs"]).output)
+    assert flags[:3] == [
+        f"-I{Path('my $tools/include')}",
+        f"-L{Path('my $tools/lib')}",
+        "-lirisdex",
+    ]
+
+
+def test_config_without_options_fails_with_its_help():
+    result = CliRunner().invoke(command, [])
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "--cflags" in result.stderr
