@@ -46,7 +46,7 @@ class Responses:
         fresh = np.sqrt(1 - carry * carry)
         for band in range(1, self._bands):
             weights[:, band] = carry * weights[:, band - 1] + fresh * weights[:, band]
-        field = np.rint(weights).reshape(-1, terms) @ self._basis
+        field: NDArray[np.float32] = np.rint(weights).reshape(-1, terms) @ self._basis
         return field.reshape(count, 2 * self._bands, -1)[:, : self._shape[0], self._stretch]
 
 
