@@ -1,5 +1,7 @@
 """Error rates and search speed on labelled data."""
 
+from irisdex.evaluation._evaluate import MAX_DISTRACTORS, evaluate
+from irisdex.evaluation._methods import METHODS
 from irisdex.evaluation.metrics import (
     ErrorCurve,
     Point,
@@ -9,13 +11,22 @@ from irisdex.evaluation.metrics import (
     rank_rate,
     split_pairs,
 )
+from irisdex.evaluation.report import save_report, to_html, to_json
+from irisdex.evaluation.results import Evaluation
 
 __all__ = [
+    "MAX_DISTRACTORS",
+    "METHODS",
     "ErrorCurve",
+    "Evaluation",
     "Point",
     "equal_error_rate",
+    "evaluate",
     "fnmr_at_fmr",
     "mate_ranks",
     "rank_rate",
+    "save_report",
     "split_pairs",
+    "to_html",
+    "to_json",
 ]

@@ -1,0 +1,106 @@
+"""Labelled templates, sorted into classes, and the one way that they are scored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex import Gallery, InputError, Templates, compare
+from irisdex.evaluation.results import Failure
+from irisdex.sources import Options
+
+Positions = NDArray[np.intp]
+Advance = Callable[[int], None]
+
+MAX_TEMPLATES = 250_000
+_TILE = (256, 4096)
+
+
+class Study:
+    """Templates in order of class and, within a class, in the order given.
+
+    Attributes
+    ----------
+    classes : list of (id, eye), sorted
+    labels : each template's place in `classes`
+    usable : bool, one a template; false where a gallery refuses it
+    """
+
+    def __init__(
+        self,
+        ids: Iterable[str],
+        templates: Templates,
+        max_shift: int | None,
+        normalise: bool,
+        threads: int | None,
+    ) -> None:
+        keys = _class_keys(ids, templates)
+        self.classes = sorted(set(keys), key=lambda key: (key[0], key[1] or ""))
+        number = {key: at for at, key in enumerate(self.classes)}
+        labels = np.array([number[key] for key in keys], np.intp)
+        order = labels.argsort(kind="stable")
+        names = templates.names or [f"{person}/{at}" for at, (person, _) in enumerate(keys)]
+        self.labels, self.names = labels[order], [names[at] for at in order]
+        self.templates = templates[order]
+        self.max_shift = templates.max_shift if max_shift is None else max_shift
+        self.normalise, self.threads = normalise, threads
+
+        with Gallery() as empty:
+            flaws = empty.identify(self.templates).errors
+        self.unusable = [Failure(self.names[at], reason) for at, reason in flaws.items()]
+        self.usable = np.ones(len(self), bool)
+        self.usable[list(flaws)] = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def scores(self, probes: Positions, references: Positions) -> NDArray[np.float64]:
+        """(len(probes), len(references))."""
+        found = compare(
+            self._bits(probes),
+            self._bits(references),
+            max_shift=self.max_shift,
+            normalise=self.normalise,
+            threads=self.threads,
+        )
+        return np.ascontiguousarray(found.scores)
+
+    def _bits(self, positions: Positions) -> Templates:
+        """The templates at `positions`, without the cost of selecting their labels."""
+        codes, masks = self.templates.packed_codes, self.templates.packed_masks
+        return Templates.from_packed(
+            codes[positions], None if masks is None else masks[positions], self.templates.shape
+        )
+
+
+def row_blocks(positions: Positions) -> Iterator[Positions]:
+    return _chunks(positions, _TILE[0])
+
+
+def column_blocks(positions: Positions) -> Iterator[Positions]:
+    return _chunks(positions, _TILE[1])
+
+
+def _chunks(positions: Positions, size: int) -> Iterator[Positions]:
+    return (positions[start : start + size] for start in range(0, len(positions), size))
+
+
+def _class_keys(ids: Iterable[str], templates: Templates) -> list[tuple[str, str | None]]:
+    if not isinstance(templates, Templates):
+        raise InputError(f"templates must be irisdex.Templates, got {type(templates).__name__}")
+    if len(templates) > MAX_TEMPLATES:
+        raise InputError(
+            f"all pairs are compared, so at most {MAX_TEMPLATES:,} templates can be evaluated, "
+            f"got {len(templates):,}: evaluate a sample of the people"
+        )
+    people = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    if len(people) != len(templates):
+        raise InputError(f"expected {len(templates)} ids, one for each template, got {len(people)}")
+    for person in people:
+        if not isinstance(person, str) or not person:
+            raise InputError(f"an id must be a non-empty string, got {person!r}")
+    named = Options().labels(templates.names)[1] if templates.names else templates.eyes
+    eyes = [own or other for own, other in zip(templates.eyes, named, strict=True)]
+    return list(zip(map(str, people), eyes, strict=True))

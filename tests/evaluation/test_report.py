@@ -1,0 +1,119 @@
+import json
+import re
+from html.parser import HTMLParser
+
+import cv2
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import irisdex
+from irisdex import synthetic
+from irisdex.cli import main
+from irisdex.evaluation import _charts, evaluate, save_report, to_html
+from irisdex.evaluation.report import percent
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["evaluate", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_users_text_stays_text_and_the_page_loads_nothing(labelled, tmp_path):
+    text = '</title><b onclick="x()">{{ 7*7 }} & \'é'
+    ids, templates = labelled(4)
+    ids[:2] = [f"{text} id"] * 2
+    names = [f"{text} {at} \udcff" for at in range(16)]
+    templates = templates.replace(names=names, encoder=f"{text} encoder")
+    result = evaluate(ids, templates, refused=[(f"{text} file", f"{text} why")], methods=[])
+    page = Page(save_report(result, tmp_path / "a" / "b", title=f"{text} title").read_text("utf-8"))
+    assert not {"b", "script", "link", "img"} & set(page.tags)
+    for role in ("id", "0", "encoder", "file", "why", "title"):
+        assert f"{text} {role}" in page.text
+    assert [value for key, value in page.attributes if key in ("src", "href")] == ["#labels"]
+    assert page.tags.count("svg") == 5
+    saved = json.loads((tmp_path / "a" / "b" / "report.json").read_text())
+    assert saved["verification"]["worst_genuine"][0]["first"] in names
+
+
+@pytest.mark.parametrize("eyes", [[0, 0, 1], [0, 0, 0], [0, 1, 0]])
+@pytest.mark.parametrize("threshold", [None, 0, 1])
+def test_the_smallest_sets_give_a_whole_page(eyes, threshold):
+    templates = synthetic.codes(2, masks=False)[eyes]
+    html = to_html(evaluate(list("aab"), templates, threshold=threshold, methods=["exact"]))
+    assert html.count("<svg") == 5 and not re.search(r"\b(nan|inf|None)\b", html)
+
+
+def test_points_lie_where_the_axes_say():
+    chart = _charts.error_rates([(0.2, 0.001, 0.1), (0.4, 1, 0)], 1000, 0.3)
+    assert list(chart.y.ticks.values()) == ["100%", "10%", "1%", "0.1%", "0"]
+    fnmr, fmr, rule = map(chart.points, chart.series)
+    width, height = _charts.WIDTH, _charts.HEIGHT
+    assert fnmr[-3:] == [(0, height / 4), (width, height / 4), (width, height)]
+    assert fmr[-2:] == [(width, height * 3 / 4), (width, 0)]
+    assert rule == [(width / 2, height), (width / 2, 0)]
+
+
+def test_percentages_never_round_to_none_or_all():
+    rates = [0, 1, 0.5, 1.234e-7, 0.99999, None]
+    assert list(map(percent, rates)) == ["0%", "100%", "50.00%", "0.000012%", "99.9990%", "n/a"]
+
+
+def test_command_merges_and_leaves_out_ids(labelled, tmp_path):
+    _, templates = labelled(6)
+    names = ["twin/L/0", "twin/L/1", *templates.names[2:]]
+    irisdex.save(tmp_path / "set.npz", templates.replace(names=names))
+    source = tmp_path, "--out", tmp_path, "--method", "auto"
+    result = run(*source)
+    assert result.exit_code == 0
+    assert "p000 (L) and twin (L) are the same eye" in result.stdout
+    for option, count in ((["--merge", "p000=twin"], 24), (["--leave-out", "twin"], 22)):
+        result = run(*source, "--json", *option)
+        report = json.loads(result.stdout)
+        assert result.exit_code == 0
+        assert report == json.loads((tmp_path / "report.json").read_text())
+        assert (report["dataset"]["templates"], report["verification"]["eer"]) == (count, 0)
+        assert report["suspected_label_errors"] == []
+
+
+def test_command_on_images(tmp_path):
+    for person in range(3):
+        folder = tmp_path / "eyes" / f"p{person}" / "L"
+        folder.mkdir(parents=True)
+        for capture in range(3):
+            cv2.imwrite(str(folder / f"{capture}.png"), synthetic.eye_image(person, capture))
+    cv2.imwrite(str(folder / "blank.png"), np.full((280, 320), 128, np.uint8))
+    out = tmp_path / "out"
+    source = tmp_path / "eyes", "--out", out, "--jobs", 1, "--method", "exact"
+
+    result = run(*source)
+    report = json.loads((out / "report.json").read_text())
+    assert result.exit_code == 0 and "blank.png" in result.stderr
+    assert (report["dataset"]["failure_to_acquire"], report["verification"]["eer"]) == (0.1, 0)
+    assert "img" not in Page((out / "report.html").read_text("utf-8")).tags
+
+    (folder / "cut.png").write_bytes((folder / "0.png").read_bytes()[:99])
+    result = run(*source, "--images")
+    assert result.exit_code == 1 and "cut.png" in result.stderr
+    assert Page((out / "report.html").read_text("utf-8")).tags.count("img") == 2 * (9 + 20) + 1
+
+
+def test_command_says_why_nothing_could_be_done(labelled, tmp_path):
+    irisdex.save(tmp_path / "set.npz", labelled(3, 1)[1])
+    result = run(tmp_path / "set.npz", "--out", tmp_path / "out")
+    assert result.exit_code == 2 and "two usable captures" in result.stderr
+    result = run(tmp_path / "set.npz", "--out", tmp_path / "set.npz")
+    assert result.exit_code == 2 and "set.npz" in result.stderr
