@@ -107,6 +107,12 @@ def test_studies_refuse_no_templates():
             study([], synthetic.codes(0))
 
 
+def test_a_study_that_would_take_days_is_refused():
+    templates = irisdex.Templates(np.zeros((40_000, 1, 8), bool))
+    with pytest.raises(InputError, match="at most 268,435,456 pairs"):
+        reproduce.study_incremental(np.arange(40_000) // 2, templates)
+
+
 def test_the_tree_agrees_with_an_independent_implementation(data):
     labelled = sources.read_labelled(data / "codes" / "iitd-lg.npz", leave_out=SECOND_ENROLMENTS)
     study = reproduce.study_bloom_tree(labelled.classes, labelled.templates)

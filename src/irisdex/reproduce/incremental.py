@@ -20,6 +20,7 @@ from irisdex.templates import Templates
 TRAINING = 10
 SHIFTS = 0, 7
 BLOCK = 512
+MAX_PAIRS = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,11 @@ def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
         )
     plain = templates.without_masks()
     probes, mates = pooled([each[1:] for each in tested])
+    if len(probes) * len(tested) > MAX_PAIRS:
+        raise InputError(
+            f"incremental matching's protocol takes at most {MAX_PAIRS:,} pairs, got "
+            f"{len(probes):,} probes x {len(tested):,} classes: use a part of the data"
+        )
     training, training_classes = pooled(learnt)
     enrolled = plain[[each[0] for each in tested]]
     return _Split(enrolled, plain[probes], mates, plain[training], training_classes)
