@@ -33,6 +33,7 @@ class PupilFit:
     ceiling: float = 0.7
 
     def __call__(self, pyramid: Pyramid, rough: Boundary) -> Boundary:
+        """The pupil near `rough`: first as a circle, then with its ripples."""
         radii = np.linspace(0.4, 1.7, 44) * rough.radius
         edges = self._edges(pyramid, rough, radii)
         scores, curves = _circle_scores(edges, 1 + 0.4 * directions(_RAYS)[1], 10, 2)
@@ -60,7 +61,8 @@ class PupilFit:
             (opened > light + 1.5 * contrast).view(np.uint8), np.ones((1, reach), np.uint8)
         )
         edges = _slope(share, 1.5) * (pyramid.contains(xs, ys) & (glare == 0))
-        return np.maximum(edges, 0) * (1.5 * 2.5)
+        rises: Array = np.maximum(edges, 0) * (1.5 * 2.5)  # A perfect step gives about 1.
+        return rises
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class IrisFit:
     stiffness: float = 4.0
 
     def __call__(self, pyramid: Pyramid, pupil: Boundary) -> Boundary:
-        step = 0.02
+        """The ellipse around `pupil`."""
+        step = 0.02  # On a logarithmic scale, one search suits every size of iris.
         radii = pupil.radius * np.exp(np.arange(0.08, np.log(self.prior[-1][0]) + 0.15, step))
         xs, ys = rays(pupil.x, pupil.y, radii, 2 * _RAYS)
         grey = pyramid.sample(xs, ys, pupil.radius / 20)
@@ -97,9 +100,11 @@ class IrisFit:
         trust = np.clip(np.where(sin < 0, 1.25 + 1.5 * sin, 1.4 - 1.1 * sin), 0.05, 1)
         sides = [(trust * (side * cos > 0.01)).astype(np.float32) for side in (-1, 1)]
         (left, curves), (right, _) = (_circle_scores(edges, side, 8, 2) for side in sides)
+        # Both sides must agree, and the centre should be near the pupil's.
         scores = np.sqrt(np.maximum(left, 0) + 0.05) * np.sqrt(np.maximum(right, 0) + 0.05) - 0.05
         scores *= 1 - 0.25 * (np.square(curves).mean(axis=1, keepdims=True) / 32)
-        scores *= np.interp(radii / pupil.radius, *zip(*self.prior, strict=True), left=0, right=0)
+        ratios, beliefs = np.transpose(self.prior)
+        scores *= np.interp(radii / pupil.radius, ratios, beliefs, left=0, right=0)
         offset, at = np.unravel_index(scores.argmax(), scores.shape)
         edges = np.maximum(edges, 0) * trust[:, None] * inside
         traced = _trace(

@@ -22,6 +22,7 @@ class LogGabor:
     bandwidth: float = 0.5
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
+        """The code and its mask. Rows 2i and 2i + 1 are signal i's real and imaginary part."""
         signals, usable = _stripes(texture)
         spectrum = np.fft.rfft(signals) * _log_gabor(self.wavelength, self.bandwidth)
         response = np.fft.ifft(spectrum, COLUMNS)
@@ -37,6 +38,7 @@ class DyadicWavelet:
     threshold: float = 0.1
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
+        """The code and its mask. Rows 2i and 2i + 1 are signal i's two scales."""
         signals, usable = _stripes(texture)
         spectrum = np.fft.rfft(signals)
         bands = _interleave(*(np.fft.irfft(spectrum * _spline(level)) for level in self.levels))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisdex.encoder.geometry import Array, Boundary, blur, directions, rays
+from irisdex.encoder.geometry import Array, Boundary, directions, rays
 
 _SPOKES = 16
 _RADII = (4.0, 4.76, 5.66, 6.73)  # One octave, in pixels of a pyramid level.
@@ -56,11 +56,9 @@ class PupilSearch:
     def _round_spots(self, grey: Array) -> list[tuple[float, float, float, float]]:
         smooth = cv2.medianBlur(grey, 3)
         dx, dy = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)
-        strength = cv2.magnitude(dx, dy)
+        strength: Array = cv2.magnitude(dx, dy)
         strength += 0.6 * float(strength.mean()) + 1e-3
-        dx, dy = (
-            cv2.copyMakeBorder(d / strength, *[_MARGIN] * 4, cv2.BORDER_CONSTANT) for d in (dx, dy)
-        )
+        dx, dy = (np.pad(d / strength, _MARGIN) for d in (dx, dy))
         height, width = grey.shape
         rings = np.zeros((len(_RADII), height, width), np.float32)
         for cos, sin in zip(*(d.tolist() for d in directions(_SPOKES)), strict=True):

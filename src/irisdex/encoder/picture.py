@@ -43,7 +43,10 @@ def render(trace: Trace) -> Array:
             _line(f"Code: {mask.sum():,} of {mask.size:,} bits usable", _WIDTH),
             _strip(255.0 * code, mask, 120),
         ]
-    return cv2.copyMakeBorder(np.vstack(parts), *[_MARGIN] * 4, cv2.BORDER_CONSTANT, value=_PAPER)
+    body = np.vstack(parts)
+    page = _blank(len(body) + 2 * _MARGIN, _WIDTH + 2 * _MARGIN)
+    page[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] = body
+    return page
 
 
 def _eye(trace: Trace) -> Array:
@@ -59,8 +62,8 @@ def _eye(trace: Trace) -> Array:
     view = cv2.resize(image, (width, height), interpolation=method)
 
     def placed(xs: Array, ys: Array) -> Array:
-        points = np.stack([xs - left, ys - top], axis=-1)
-        return np.rint((points + 0.5) * zoom - 0.5).astype(np.int32)
+        points: Array = np.rint((np.stack([xs - left, ys - top], axis=-1) + 0.5) * zoom - 0.5)
+        return points.astype(np.int32)
 
     hidden = np.zeros_like(view)
     curves = []

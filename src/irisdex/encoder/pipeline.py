@@ -46,6 +46,7 @@ class Encoder:
     unwrap: Unwrap
     gate: Gate
     features: Features
+    #: None leaves the code as the image has it.
     level: Level | None = None
 
     def __call__(self, image: Array) -> Trace:

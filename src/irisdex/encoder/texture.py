@@ -45,6 +45,7 @@ class Unwrap:
     def __call__(
         self, pyramid: Pyramid, pupil: Boundary, iris: Boundary, lids: tuple[Lid, Lid]
     ) -> Texture:
+        """The texture between the boundaries and between the lids."""
         xs, ys = sheet(pupil, iris)
         grey = pyramid.sample(xs, ys, iris.radius / 90)
         open_eye = (
@@ -89,4 +90,5 @@ def _local_mean(grey: Array, usable: Array, reach: float) -> Array:
     )
     mean = (total + 1e-3 * total.sum() / (count.sum() + 1e-6)) / (count + 1e-3)
     wrapped = cv2.copyMakeBorder(mean, 0, 0, 1, 1, cv2.BORDER_WRAP)
-    return cv2.resize(wrapped, (COLUMNS + 16, ROWS))[:, 8:-8]
+    full: Array = cv2.resize(wrapped, (COLUMNS + 16, ROWS))
+    return full[:, 8:-8]
