@@ -35,7 +35,7 @@ def mangled(data, generator):
 
 
 def mangled_within(archive, generator):
-    """Changes an array of a set and keeps the checksums right, so that the parser gets to see it."""
+    """Changes an array of a set and keeps the checksums right, so that the parser sees it."""
     stream = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(stream, "w") as new:
         victim = generator.choice(old.namelist())

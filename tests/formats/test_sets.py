@@ -54,7 +54,7 @@ def test_round_trip_whole_and_in_batches(tmp_path_factory, ids, shape, masks, st
 
 
 def test_numpy_reads_our_sets_and_we_read_its(tmp_path):
-    saved = random_templates(5, masks=False, names="a/L/1 a/R/1 b/1 c d".split())
+    saved = random_templates(5, masks=False, names=["a/L/1", "a/R/1", "b/1", "c", "d"])
     irisdex.save(tmp_path / "ours.npz", saved)
     with np.load(tmp_path / "ours.npz", allow_pickle=False) as ours:
         arrays = {name: ours[name] for name in ("names", "shape", "codes", "masks")}

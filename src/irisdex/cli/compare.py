@@ -68,12 +68,13 @@ def _read_both(
         return sources.Batch.of(places.read(sources.find(path, options), options, like))
 
     a, b = read(first), read(second)
-    if a.samples and b.samples and a.samples.templates.encoder != b.samples.templates.encoder:
+    one, other = a.samples, b.samples
+    if one and other and one.templates.encoder != other.templates.encoder:
         # An image is encoded as the template on the other side was.
-        if a.samples.encoded:
-            a = read(first, b.samples.templates)
+        if one.encoded:
+            a = read(first, other.templates)
         else:
-            b = read(second, a.samples.templates)
+            b = read(second, one.templates)
     tally.fail([*a.failures, *b.failures])
     if a.samples is None or b.samples is None:
         tally.exit()
