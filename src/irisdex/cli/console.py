@@ -13,8 +13,7 @@ import click
 
 DONE, SOME_FAILED, NOTHING_DONE = 0, 1, 2
 
-_QUIET_SECONDS = 0.5
-_LOG_SECONDS = 10.0
+_BAR_AFTER, _LOG_AFTER, _LOG_EVERY = 0.5, 2.0, 10.0  # seconds
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _bars: list[Any] = []
 
@@ -48,30 +47,25 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 
 @contextmanager
 def progress(description: str, unit: str = "") -> Iterator[Callable[[int, int], None]]:
-    """A `(done, total)` callback that draws a bar on standard error once the work proves long."""
-    start = time.monotonic()
-    interval = 0.1 if sys.stderr.isatty() else _LOG_SECONDS
+    """A `(done, total)` callback for standard error, silent until the work proves long.
+
+    A terminal gets a bar, and a log a line now and then.
+    """
+    terminal = sys.stderr.isatty()
+    due = time.monotonic() + (_BAR_AFTER if terminal else _LOG_AFTER)
     bar: Any = None
 
     def update(done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None:
-            if done >= total or time.monotonic() - start < max(_QUIET_SECONDS, interval / 5):
-                return
-            from tqdm import tqdm
-
-            bar = tqdm(
-                desc=description,
-                total=total,
-                initial=done,
-                unit=f" {unit}" if unit else "",
-                unit_scale=total >= 100_000,
-                mininterval=interval,
-                leave=False,
-            )
-            _bars.append(bar)
-        bar.total = total
-        bar.update(done - bar.n)
+        nonlocal bar, due
+        if bar is not None:
+            bar.total = total
+            bar.update(done - bar.n)
+        elif done < total and time.monotonic() >= due:
+            if terminal:
+                bar = _new_bar(description, unit, done, total)
+            else:
+                complain(f"{description}: {done:,} of {total:,} {unit}".rstrip())
+                due = time.monotonic() + _LOG_EVERY
 
     try:
         yield update
@@ -79,6 +73,21 @@ def progress(description: str, unit: str = "") -> Iterator[Callable[[int, int], 
         if bar is not None:
             _bars[:] = [other for other in _bars if other is not bar]
             bar.close()
+
+
+def _new_bar(description: str, unit: str, done: int, total: int) -> Any:
+    from tqdm import tqdm
+
+    bar = tqdm(
+        desc=description,
+        total=total,
+        initial=done,
+        leave=False,
+        unit=f" {unit}".rstrip(),
+        unit_scale=total >= 100_000,
+    )
+    _bars.append(bar)
+    return bar
 
 
 class Tally:

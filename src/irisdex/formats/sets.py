@@ -58,9 +58,7 @@ def read_batches(path: FilePath, size: int | None = None) -> Iterator[Batch]:
         if archive.count > step:
             archive.verify()
         for start in range(0, archive.count, step):
-            with parsing("template set"):
-                batch = archive.take(min(step, archive.count - start))
-            yield batch
+            yield archive.take(min(step, archive.count - start))
 
 
 def save(path: FilePath, templates: Templates, *, ids: Sequence[str] | None = None) -> None:

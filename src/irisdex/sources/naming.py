@@ -30,11 +30,12 @@ def stem(name: str) -> str:
 
 def from_folders(name: str) -> tuple[str, str | None]:
     """The id and eye of ``ID/EYE/...``, ``ID/...`` or ``ID.png``."""
-    first, slash, rest = name.replace("\\", "/").removeprefix("./").lstrip("/").partition("/")
-    if not slash:
-        return stem(first), None
-    second, slash, _ = rest.partition("/")
-    return first, EYE_FOLDERS.get(second.lower()) if slash else None
+    if "\\" in name or name[:1] in "./":
+        name = name.replace("\\", "/").removeprefix("./").lstrip("/")
+    parts = name.split("/", 2)
+    if len(parts) == 3:
+        return parts[0], EYE_FOLDERS.get(parts[1].lower())
+    return parts[0] if len(parts) == 2 or "." not in name else stem(name), None
 
 
 class Pattern:

@@ -9,6 +9,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 from irisdex.errors import IrisdexError
@@ -46,6 +47,17 @@ def ordered_map(
         yield result
     if done < len(items):
         yield from _pooled(function, items[done:], jobs)
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """`items`, each made in a thread while the caller works on the one before."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(list, islice(items, 1))
+        while ready := coming.result():
+            coming = thread.submit(list, islice(items, 1))
+            yield ready.pop()
 
 
 def _wants_pool(jobs: int | None, done: int, spent: float, left: int) -> bool:

@@ -12,7 +12,7 @@ from irisdex import formats
 from irisdex.errors import InputError, NoIrisError
 from irisdex.formats import Content
 from irisdex.sources.options import Options
-from irisdex.sources.parallel import ordered_map
+from irisdex.sources.parallel import ordered_map, read_ahead
 from irisdex.sources.records import Entry, Failure, Outcome, Samples
 from irisdex.templates import Templates
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Progress = Callable[[int, int], object]
 Kind = tuple[tuple[int, int], str | None]
+
+_LARGE_SET = 10_000
 
 
 def read(
@@ -58,7 +60,8 @@ def read(
                     if outcomes is None:
                         size = formats.count_templates(entry.path) or 1
                         total += size - 1
-                    for outcome in _read_set(entry, options) if outcomes is None else outcomes:
+                        parts = _read_set(entry, options)
+                    for outcome in outcomes or (read_ahead(parts) if size > _LARGE_SET else parts):
                         if isinstance(outcome, Samples):
                             kind = kind or (outcome.templates.shape, outcome.templates.encoder)
                             outcome.templates.require_kind(*kind)
