@@ -18,6 +18,7 @@ def run():
         assert result.exit_code in (status if isinstance(status, tuple) else [status]), (
             result.output
         )
+        assert "Traceback" not in result.stderr, result.stderr
         if "--json" in arguments:
             result.records = [json.loads(line) for line in result.stdout.splitlines()]
         return result

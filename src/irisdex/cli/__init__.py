@@ -63,6 +63,12 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             complain("interrupted")
             ctx.exit(_INTERRUPTED)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            # Python's own status, 1, would say that the other inputs were processed.
+            sys.excepthook(type(error), error, error.__traceback__)
+            ctx.exit(NOTHING_DONE)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import irisdex
 from irisdex import formats
@@ -23,6 +23,19 @@ Progress = Callable[[int, int], object]
 Kind = tuple[tuple[int, int], str | None]
 
 _LARGE_SET = 10_000
+
+
+class _Set(NamedTuple):
+    """A template set, which may not fit in memory and so is read only as it is used."""
+
+    entry: Entry
+    size: int
+
+    @classmethod
+    def at(cls, entry: Entry) -> _Set:
+        if size := formats.count_templates(entry.path):
+            return cls(entry, size)
+        raise InputError("the template set is empty")
 
 
 def read(
@@ -47,31 +60,31 @@ def read(
     """
     options = options or Options()
     _check_features(options, kind)
-    report = progress or (lambda done, total: None)
     done, total = 0, len(found)
     results = ordered_map(partial(_read_file, options, kind), found, options.jobs, executor)
     with closing(results):
-        for entry, outcomes in zip(found, results, strict=True):
-            start, size = done, 1
-            if isinstance(entry, Failure):
-                yield entry
+        for entry, result in zip(found, results, strict=True):
+            outcomes: Iterable[Outcome]
+            if isinstance(result, _Set):
+                outcomes, size = _read_set(result, options), result.size
+                outcomes = read_ahead(outcomes) if size > _LARGE_SET else outcomes
             else:
-                try:
-                    if outcomes is None:
-                        size = formats.count_templates(entry.path) or 1
-                        total += size - 1
-                        parts = _read_set(entry, options)
-                    for outcome in outcomes or (read_ahead(parts) if size > _LARGE_SET else parts):
-                        if isinstance(outcome, Samples):
-                            kind = kind or (outcome.templates.shape, outcome.templates.encoder)
-                            outcome.templates.require_kind(*kind)
-                            done = min(done + len(outcome), start + size)
-                        yield outcome
-                        report(done, total)
-                except InputError as error:
-                    yield entry.failure(error)
-            done = start + size
-            report(done, total)
+                outcomes, size = result, 1
+            total, end = total + size - 1, done + size
+            try:
+                for outcome in outcomes:
+                    if isinstance(outcome, Samples):
+                        kind = kind or (outcome.templates.shape, outcome.templates.encoder)
+                        outcome.templates.require_kind(*kind)
+                        done = min(done + len(outcome), end)
+                    yield outcome
+                    if progress and done < end:
+                        progress(done, total)
+            except InputError as error:
+                yield entry.failure(error) if isinstance(entry, Entry) else entry
+            done = end
+            if progress:
+                progress(done, total)
 
 
 def preview(
@@ -87,7 +100,7 @@ def preview(
             if formats.content_of(entry.path) is not Content.SET:
                 yield entry._replace(id=options.person(entry))
                 continue
-            for outcome in _read_set(entry, options):
+            for outcome in _read_set(_Set.at(entry), options):
                 if isinstance(outcome, Failure):
                     yield outcome
                 else:
@@ -97,11 +110,9 @@ def preview(
             yield entry.failure(error)
 
 
-def _read_set(entry: Entry, options: Options) -> Iterator[Outcome]:
+def _read_set(source: _Set, options: Options) -> Iterator[Outcome]:
     """A template set, in batches, named as its `ids` and `names` say."""
-    start, count = 0, formats.count_templates(entry.path)
-    if not count:
-        raise InputError("the template set is empty")
+    start, (entry, count) = 0, source
     for ids, templates in formats.read_batches(entry.path):
         if ids is None and templates.names is None:
             yield _of_file(entry, templates, options, start, count)
@@ -120,14 +131,13 @@ def _check_features(options: Options, kind: Kind | None) -> None:
             raise InputError(f"expected the features of encoder {kind[1]!r}, got {wanted!r}")
 
 
-def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> list[Outcome] | None:
-    """All that a file holds; None for a set, which may not fit in memory."""
+def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> list[Outcome] | _Set:
     if isinstance(entry, Failure):
-        return []
+        return [entry]
     try:
         content = formats.content_of(entry.path)
         if content is Content.SET:
-            return None
+            return _Set.at(entry)
         if content is Content.IMAGE:
             return _encode(entry, options, options.features if kind is None else _own(kind[1]))
         loaded = formats.load(entry.path, mask_pattern=options.mask_pattern, scales=options.scales)
