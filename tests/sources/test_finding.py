@@ -58,6 +58,11 @@ def test_masks_are_not_listed_beside_their_codes(tmp_path):
         assert [entry.name for entry in found] == ["a_code.png", "lone_mask.png"]
 
 
+def test_a_manifest_within_a_folder_is_pointed_out(tmp_path):
+    (tmp_path / "list.csv").write_text("path,id\na.png,ada")
+    assert "is a manifest" in sources.find(tmp_path)[0].cause
+
+
 def test_an_empty_folder_is_a_failure(tmp_path):
     assert sources.find(tmp_path) == [Failure(str(tmp_path), "the folder holds no files")]
 

@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -157,8 +158,9 @@ class _Archive:
     def verify(self) -> None:
         for name in self._columns:
             with self._zip.open(self._members[name]) as member:
-                while member.read(1 << 20):
-                    pass
+                held = sum(map(len, iter(partial(member.read, 1 << 20), b"")))
+            if held != self._members[name].file_size:
+                raise InputError(f"{name} claims more bytes than the {held:,} that it holds")
 
     def _check(self, name: str, column: ArrayReader, codes: ArrayReader) -> None:
         if name in ("codes", "masks"):

@@ -64,6 +64,13 @@ def _expand(
     return [row._replace(eye=row.eye or eye) if isinstance(row, Entry) else row for row in rows]
 
 
+def _is_manifest(path: str) -> bool:
+    try:
+        return bool(manifest.read_manifest(path))
+    except InputError:
+        return False
+
+
 def _is_misnamed(path: str) -> bool:
     """Whether a file named like a manifest is an image or a template."""
     try:
@@ -90,6 +97,10 @@ def _walk(
             continue
         if os.path.isdir(child):  # noqa: PTH112
             yield from _walk(child.path, f"{prefix}{child.name}/", options, closed)
+        elif child.name.lower().endswith(manifest.SUFFIXES) and _is_manifest(child.path):
+            yield Failure(
+                child.path, "is a manifest: to use its ids, give it in place of the folder"
+            )
         else:
             yield _entry(child.path, prefix + child.name, options, listed=True)
 
