@@ -190,6 +190,42 @@ static void partial_and_incremental_matching(void) {
     }
 }
 
+/* Enough work for threads to split one probe's first window, and more shifts than a word has bits.
+ * The first half of the store has no masks. */
+static void threads_share_one_probe(void) {
+    enum { MANY = 3000, KEEP = 5 };
+    static uint64_t slots[MANY];
+    static uint32_t order[512], ends[] = {64, 512};
+    for (uint32_t i = 0; i < MANY; i++) slots[i] = i;
+    for (uint32_t i = 0; i < 512; i++) order[i] = i * 5 % 512;
+    batch people = noise(2, 256, MANY, true), probe = noise(2, 256, 1, false);
+    recapture(&probe, 0, &people, MANY - 1, 37, 5);
+    irisdex_templates bare = slice(&people, 0, MANY / 2), rest = slice(&people, MANY / 2, MANY / 2);
+    bare.masks = NULL;
+    irisdex_sorted *sorted;
+    OK(irisdex_sorted_create(2, 256, order, ends, 2, &sorted));
+    OK(irisdex_sorted_put(sorted, slots, &bare));
+    OK(irisdex_sorted_put(sorted, slots + MANY / 2, &rest));
+    memset(people.masks, 0xff, MANY / 2 * people.bytes);
+
+    irisdex_options options = IRISDEX_OPTIONS_INIT;
+    options.max_shift = 40;
+    irisdex_candidate best[2][KEEP];
+    for (size_t i = 0; i < 2; i++) {
+        options.threads = i ? 3 : 1;
+        OK(irisdex_sorted_search(sorted, &probe.templates, &(irisdex_exclusion){0}, &options, KEEP,
+                                 best[i], NULL));
+    }
+    CHECK(memcmp(best[0], best[1], sizeof *best) == 0 && best[0][0].slot == MANY - 1);
+    for (size_t i = 0; i < KEEP; i++) {
+        irisdex_comparison whole = naive_compare(&probe, 0, &people, best[0][i].slot, &options);
+        CHECK(fabs(best[0][i].score - whole.score) < 1e-12 && best[0][i].shift == whole.shift);
+    }
+    irisdex_sorted_free(sorted);
+    free_batch(&people);
+    free_batch(&probe);
+}
+
 static void wrong_settings_are_refused(void) {
     uint32_t filters, words, order[] = {0, 1, 64}, ends[] = {2, 2};
     irisdex_sorted *sorted;
@@ -205,6 +241,7 @@ static void wrong_settings_are_refused(void) {
 int main(void) {
     RUN(bloom_filters_and_their_scores);
     RUN(partial_and_incremental_matching);
+    RUN(threads_share_one_probe);
     RUN(wrong_settings_are_refused);
     return 0;
 }
