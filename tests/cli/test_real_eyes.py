@@ -15,7 +15,7 @@ TWICE_ENROLLED = {
 @pytest.mark.parametrize("name", ["casia-interval", "iitd"])
 def test_first_images_find_the_others(run, data, gallery, tmp_path, name):
     second_ids = {second for _, second in TWICE_ENROLLED} if name == "iitd" else set()
-    people = [path for path in sorted((data / name).iterdir()) if path.name not in second_ids][::6]
+    people = [path for path in sorted((data / name).iterdir()) if path.name not in second_ids][::5]
     members, strangers = people[5:], people[:5]
     rows, probes = ["path,id,eye"], {}
     for person in members:

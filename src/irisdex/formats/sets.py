@@ -22,7 +22,7 @@ from irisdex.templates import MAX_BITS, Templates, require_templates
 MAGIC = b"PK"
 MAX_TEXT = 16_384
 
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 64 << 20
 _MAX_BATCH = 65_536
 _MAX_ARRAYS = 1000
 _MAX_DEFLATE_RATIO = 1032
@@ -50,7 +50,7 @@ def read_set(path: FilePath) -> Batch:
 
 
 def read_batches(path: FilePath, size: int | None = None) -> Iterator[Batch]:
-    """A set in batches of `size` templates (by default, about 32 MB), in bounded memory.
+    """A set in batches of `size` templates (by default, about 64 MB), in bounded memory.
 
     The checksums are verified before the first batch, so damaged bits are never handed out.
     """
