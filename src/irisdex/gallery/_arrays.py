@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError, UnusableTemplateError
-from irisdex.gallery._catalogue import Settings, Slots, distinct, runs
+from irisdex.gallery._catalogue import Settings
 from irisdex.gallery._ids import Keys
+from irisdex.gallery._slots import Slots, distinct, runs
 from irisdex.gallery._store import Progress
 from irisdex.templates import Templates
 
@@ -130,7 +131,7 @@ class Writer:
         progress: Progress | None,
         vetted: bool,
     ) -> Iterator[None]:
-        """Write templates to ascending slots. They are on disk when the caller's block has ended."""
+        """Write templates to ascending slots. They are on disk when the block has ended."""
         sizes = _core.item_sizes(templates.shape)
         parts = list(_chunks(len(slots), sizes))
         with _background(len(parts) > 1) as hand_over:

@@ -7,30 +7,26 @@ checksum covers absence as well as presence. docs/gallery-format.md gives their 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irisdex._checks import fraction, whole
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery._ids import Keys, keys_of
+from irisdex.gallery._lookup import BUCKET_LOAD, SLOT_BITS, Table, bits_for, entries
 from irisdex.gallery._results import Capture
+from irisdex.gallery._slots import NO_SLOTS, Slots, distinct, runs, slots_of
 from irisdex.templates import MAX_BITS, Templates
 
-Slots = NDArray[np.uint64]
 Reader = Callable[[int], bytes]
 
-SETTINGS, LABELS, BUCKETS, FREE = (kind << 32 for kind in range(4))
+SETTINGS, LABELS, BUCKETS, RECENT, FREE = (kind << 32 for kind in range(5))
 LABELS_PER_PAGE = 128
-NO_SLOTS: Slots = np.empty(0, np.uint64)
 
 _FREE_PER_PAGE = 500
-_BUCKET_LOAD = 450
-_MAX_SLOTS = 2**32 - 1
-_SLOT_BITS = np.uint64(_MAX_SLOTS)
+_MAX_SLOTS = int(SLOT_BITS)
 
 
 class Settings(NamedTuple):
@@ -49,6 +45,7 @@ class Settings(NamedTuple):
     free: int = 0  # height of the stack of vacant slots
     hidden: int = 0  # of those, the topmost whose bytes may not be wiped yet
     bucket_bits: int = 0
+    recent: int = 0  # entries in the small table
 
     def encode(self) -> bytes:
         return json.dumps(self._asdict()).encode()
@@ -70,7 +67,8 @@ class Settings(NamedTuple):
         whole("people", self.people, 0, self.templates)
         whole("free", self.free, self.slots - self.templates, self.slots - self.templates)
         whole("hidden", self.hidden, 0, self.free)
-        whole("bucket_bits", self.bucket_bits, 0, _bucket_bits(self.slots))
+        whole("bucket_bits", self.bucket_bits, 0, bits_for(self.slots))
+        whole("recent", self.recent, 0, self.templates)
         if self.pinned is not None:
             fraction("pinned", self.pinned)
         if self.shape is None:
@@ -87,7 +85,7 @@ class Catalogue:
         self.settings = settings
         self.changes: dict[int, bytes] = {}
         self._stored = read
-        self._buckets: dict[int, Slots] = {}
+        self._numbers: dict[int, Slots] = {}
         self._hashed: tuple[Sequence[str], Keys] = (), NO_SLOTS
 
     def update(self, **settings: Any) -> None:
@@ -106,7 +104,7 @@ class Catalogue:
         before = self.settings
         eyes = templates.eyes
         self._write_labels(slots, ids, eyes if any(eyes) else None, templates.names)
-        self._file(entries(keys, slots), before.templates + len(slots))
+        self._file(entries(keys, slots))
         self.update(
             generation=before.generation + 1,
             shape=templates.shape,
@@ -122,14 +120,13 @@ class Catalogue:
         before = self.settings
         slots = slots_of(captures)
         gone = entries(self.keys([capture.id for capture in captures]), slots)
-        numbers = self._buckets_of(gone)
-        table = self._read_buckets(numbers)
-        self._write_buckets(numbers, table[~np.isin(table, gone, assume_unique=True)])
+        _, recent = (table.delete(gone) for table in self.tables())
         slots.sort()
         self._write_labels(slots, None, None, None)
         self.update(
             generation=before.generation + 1,
             people=before.people - leavers,
+            recent=before.recent - recent,
             templates=before.templates - len(slots),
         )
         return slots
@@ -181,21 +178,15 @@ class Catalogue:
                 at += LABELS_PER_PAGE
             self.changes[LABELS + number] = "\0".join(fields).encode(errors="surrogatepass")
 
-    # Buckets: from the top half of an id's key to its slots.
+    # From an id to its slots.
 
     def find(self, ids: Sequence[str]) -> dict[str, list[Capture]]:
         """The captures of those of `ids` that are enrolled, by ascending slot."""
         found: dict[str, list[Capture]] = {}
         if not self.settings.templates or not ids:
             return found
-        tags = distinct(self.keys(ids) & ~_SLOT_BITS)
-        table = self._read_buckets(self._buckets_of(tags))
-        starts = table.searchsorted(tags)
-        counts = table.searchsorted(tags | _SLOT_BITS, "right") - starts
-        if not (total := counts.sum()):
-            return found
-        positions = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(total)
-        candidates = np.sort(table[positions] & _SLOT_BITS)
+        tags = distinct(self.keys(ids) & ~SLOT_BITS)
+        candidates = np.sort(np.concatenate([table.find(tags) for table in self.tables()]))
         captures = self.captures(candidates)
         wanted = {capture.id for capture in captures}.intersection(ids)
         for capture in captures:
@@ -203,38 +194,23 @@ class Catalogue:
                 found.setdefault(capture.id, []).append(capture)
         return found
 
-    def bucket(self, number: int) -> Slots:
-        if number not in self._buckets:
-            self._buckets[number] = self._read_numbers(BUCKETS + number)
-        return self._buckets[number]
+    def tables(self) -> tuple[Table, Table]:
+        """The large table, and the one of recent entries, which is an eighth of its size."""
+        bits, access = self.settings.bucket_bits, (self.numbers, self._write_numbers)
+        return Table(BUCKETS, bits, *access), Table(RECENT, max(bits - 3, 0), *access)
 
-    def _file(self, new: Slots, total: int) -> None:
-        if total > _MAX_SLOTS:
+    def _file(self, new: Slots) -> None:
+        before, tables = self.settings, self.tables()
+        if before.templates + len(new) > _MAX_SLOTS:
             raise GalleryError(f"a gallery holds at most {_MAX_SLOTS:,} templates: use shards")
-        old_bits, bits = self.settings.bucket_bits, _bucket_bits(total)
-        regroup = bits > old_bits
-        numbers = np.arange(1 << old_bits, dtype=np.uint64) if regroup else self._buckets_of(new)
-        table = np.concatenate([self._read_buckets(numbers), new])
-        table.sort()
-        if regroup:
-            self.update(bucket_bits=bits)
-            numbers = np.arange(1 << bits, dtype=np.uint64)
-        self._write_buckets(numbers, table)
-
-    def _buckets_of(self, values: Slots) -> Slots:
-        return distinct(values >> np.uint64(32) >> np.uint64(32 - self.settings.bucket_bits))
-
-    def _read_buckets(self, numbers: Slots) -> Slots:
-        if not self.settings.slots:
-            return NO_SLOTS
-        return np.concatenate([self.bucket(number) for number in numbers.tolist()])
-
-    def _write_buckets(self, numbers: Slots, table: Slots) -> None:
-        lowest = numbers << np.uint64(32 - self.settings.bucket_bits) << np.uint64(32)
-        bounds = pairwise([*table.searchsorted(lowest).tolist(), len(table)])
-        for number, (start, stop) in zip(numbers.tolist(), bounds, strict=True):
-            self._write_numbers(BUCKETS + number, table[start:stop])
-            self._buckets.pop(number, None)
+        if before.slots and before.recent + len(new) <= BUCKET_LOAD * len(tables[1].pages):
+            tables[1].insert(new)
+            self.update(recent=before.recent + len(new))
+            return
+        merged = np.concatenate([new, *(table.all() for table in tables if before.slots)])
+        self.update(bucket_bits=max(before.bucket_bits, bits_for(len(merged))), recent=0)
+        for table, content in zip(self.tables(), (merged, NO_SLOTS), strict=True):
+            table.fill(content)
 
     # The stack of vacant slots, which only a gallery on disk needs.
 
@@ -259,44 +235,18 @@ class Catalogue:
         """The stack from the start of the page that has `position`."""
         first, height = position // _FREE_PER_PAGE, self.settings.free
         numbers = range(first, -(-height // _FREE_PER_PAGE))
-        stack = np.concatenate([NO_SLOTS, *(self._read_numbers(FREE + n) for n in numbers)])
+        stack = np.concatenate([NO_SLOTS, *(self.numbers(FREE + n) for n in numbers)])
         return stack[: height - first * _FREE_PER_PAGE]
 
     def _read(self, page: int) -> bytes:
         return self.changes[page] if page in self.changes else self._stored(page)
 
-    def _read_numbers(self, page: int) -> Slots:
-        data = self._read(page)
-        return np.frombuffer(data, "<u8", len(data) // 8).astype(np.uint64, copy=False)
+    def numbers(self, page: int) -> Slots:
+        if page not in self._numbers:
+            data = self._read(page)
+            self._numbers[page] = np.frombuffer(data, "<u8", len(data) // 8)
+        return self._numbers[page]
 
     def _write_numbers(self, page: int, numbers: Slots) -> None:
         self.changes[page] = numbers.astype("<u8", copy=False).tobytes()
-
-
-def entries(keys: Keys, slots: Slots) -> Slots:
-    """What the buckets hold for these templates."""
-    return (keys & ~_SLOT_BITS) | slots
-
-
-def slots_of(captures: Sequence[Capture]) -> Slots:
-    return np.array([capture.slot for capture in captures], np.uint64)
-
-
-def distinct(values: Slots) -> Slots:
-    """Like `numpy.unique`, which is several times slower for a million values."""
-    if len(values) < 2:
-        return values
-    ordered = np.sort(values)
-    return ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-
-
-def runs(slots: Slots, page: int | None = None) -> Iterator[tuple[int, int]]:
-    """The bounds of each run of consecutive `slots` that stays within one `page` of them."""
-    ends = slots[1:] != slots[:-1] + np.uint64(1)
-    if page is not None:
-        ends |= slots[1:] % np.uint64(page) == 0
-    return pairwise([0, *(np.flatnonzero(ends) + 1).tolist(), len(slots)] if len(slots) else [])
-
-
-def _bucket_bits(templates: int) -> int:
-    return (max(templates - 1, 0) // _BUCKET_LOAD).bit_length()
+        self._numbers.pop(page, None)

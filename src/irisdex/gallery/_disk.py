@@ -19,10 +19,11 @@ import numpy as np
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery import _arrays
-from irisdex.gallery._catalogue import NO_SLOTS, SETTINGS, Catalogue, Settings, Slots
+from irisdex.gallery._catalogue import SETTINGS, Catalogue, Settings
 from irisdex.gallery._database import CATALOGUE, LOCK, Connection, Database
 from irisdex.gallery._ids import Keys
 from irisdex.gallery._locks import calls
+from irisdex.gallery._slots import NO_SLOTS, Slots
 from irisdex.gallery._store import Access, Progress, Session, Store
 from irisdex.templates import Templates
 

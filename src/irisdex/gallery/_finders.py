@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from irisdex.gallery._catalogue import Slots, slots_of
+from irisdex.gallery._slots import Slots, slots_of
 from irisdex.gallery._store import Session
 
 if TYPE_CHECKING:

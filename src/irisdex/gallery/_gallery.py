@@ -14,7 +14,7 @@ from irisdex._checks import fraction, whole
 from irisdex.errors import GalleryError, InputError, UnusableTemplateError
 from irisdex.formats.files import FilePath, as_path
 from irisdex.gallery import _disk, _search, _upkeep, enrolment
-from irisdex.gallery._catalogue import Settings, distinct
+from irisdex.gallery._catalogue import Settings
 from irisdex.gallery._database import FORMAT
 from irisdex.gallery._finders import Change, Finders
 from irisdex.gallery._ids import are_ids, check_id, check_ids
@@ -29,6 +29,7 @@ from irisdex.gallery._results import (
     Verification,
 )
 from irisdex.gallery._search import Request, check_progress, check_slots, flag, stage
+from irisdex.gallery._slots import distinct
 from irisdex.gallery._store import MemoryStore, Progress, Session, Store
 from irisdex.templates import Templates, require_templates
 

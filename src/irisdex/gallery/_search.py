@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from irisdex import _core
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError, UnusableTemplateError
 from irisdex.gallery import _finders
-from irisdex.gallery._catalogue import slots_of
 from irisdex.gallery._results import (
     Capture,
     Duplicates,
@@ -23,8 +22,12 @@ from irisdex.gallery._results import (
     Verification,
     best_first,
 )
+from irisdex.gallery._slots import slots_of
 from irisdex.gallery._store import Progress, Session, Store
 from irisdex.templates import Templates
+
+if TYPE_CHECKING:
+    from irisdex.papers.finders import Finder
 
 SCANS = ("auto", "exact", "cascade")
 METHODS = (*SCANS, *_finders.METHODS)
@@ -233,7 +236,7 @@ def _index(session: Session, probes: Templates | None) -> _core.Index:
 
 
 def _confirm(
-    session: Session, finder: _finders.Finder, probes: Templates, request: Request, k: int | None
+    session: Session, finder: Finder, probes: Templates, request: Request, k: int | None
 ) -> _core.Found:
     """The exact scores of a finder's candidates."""
     assert request.threshold is not None

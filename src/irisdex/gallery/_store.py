@@ -14,10 +14,11 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError, InputError
-from irisdex.gallery._catalogue import Catalogue, Settings, Slots, slots_of
+from irisdex.gallery._catalogue import Catalogue, Settings
 from irisdex.gallery._ids import Keys, listing
 from irisdex.gallery._locks import SharedLock, calls
 from irisdex.gallery._results import Batch, Capture
+from irisdex.gallery._slots import Slots, slots_of
 from irisdex.templates import Templates
 
 Progress = Callable[[int, int], Any]

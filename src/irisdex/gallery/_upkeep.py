@@ -12,10 +12,12 @@ from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.formats.files import FilePath
 from irisdex.formats.sets import save_batches
-from irisdex.gallery._catalogue import LABELS_PER_PAGE, NO_SLOTS, Slots, entries, slots_of
+from irisdex.gallery._catalogue import LABELS_PER_PAGE
 from irisdex.gallery._database import DamagedPageError
 from irisdex.gallery._ids import MAX_LENGTH, listing
+from irisdex.gallery._lookup import SLOT_BITS, entries
 from irisdex.gallery._results import Batch, Capture, Report
+from irisdex.gallery._slots import NO_SLOTS, Slots, distinct, slots_of
 from irisdex.gallery._store import Progress, Session
 from irisdex.templates import Templates
 
@@ -36,7 +38,7 @@ class _Survey(NamedTuple):
 
 def check(session: Session, progress: Progress | None) -> Report:
     settings, problems = session.settings, session.audit()
-    if settings.shape is None:
+    if not settings.slots:
         return Report(0, problems, [], [])
     index = session.salvage()
     lost: set[str] = set()
@@ -57,7 +59,7 @@ def check(session: Session, progress: Progress | None) -> Report:
     expected = np.concatenate(filed)
     table, unreadable = _buckets(session)
     with suppress(DamagedGalleryError):
-        unfiled = expected[~np.isin(expected, table)] & np.uint64(2**32 - 1)
+        unfiled = expected[~np.isin(expected, table)] & SLOT_BITS
         impaired.update(capture.id for capture in session.catalogue.captures(unfiled))
     if lost:
         problems.append(f"templates are lost of: {listing(sorted(lost))}")
@@ -69,7 +71,7 @@ def check(session: Session, progress: Progress | None) -> Report:
         problems.append(f"damaged pages of the catalogue or vacant slots: {faults + unreadable:,}")
     if not problems and (
         not len(expected) == len(table) == settings.templates
-        or len(np.unique(np.concatenate(people))) != settings.people
+        or len(distinct(np.concatenate(people))) != settings.people
         or not session.lists_as_vacant(np.concatenate(vacant))
     ):
         problems.append("the catalogue's counts, or its list of vacant slots, are damaged")
@@ -161,8 +163,8 @@ def _labels(
 
 def _buckets(session: Session) -> tuple[Slots, int]:
     """All that the readable buckets hold, and how many are not readable."""
-    parts, count = [], 1 << session.settings.bucket_bits
-    for number in range(count):
+    parts, pages = [], [page for table in session.catalogue.tables() for page in table.pages]
+    for page in pages:
         with suppress(DamagedGalleryError):
-            parts.append(session.catalogue.bucket(number))
-    return np.concatenate([NO_SLOTS, *parts]), count - len(parts)
+            parts.append(session.catalogue.numbers(page))
+    return np.concatenate([NO_SLOTS, *parts]), len(pages) - len(parts)
