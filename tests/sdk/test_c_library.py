@@ -4,7 +4,6 @@ import ctypes
 import re
 import shlex
 import shutil
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -36,11 +35,12 @@ def test_the_example_builds_and_runs_with_no_set_up(shell, tool):
     assert re.search(r"probe 0: person 4321, score 0\.\d+, shift -5\nprobe 1: no match", output)
 
 
-def test_the_library_and_the_package_have_one_version():
+def test_library_header_and_pkg_config_have_one_version():
     library = ctypes.CDLL(str(sdk.library()))
     library.irisdex_version.restype = ctypes.c_char_p
-    assert library.irisdex_version().decode() == version("irisdex")
-    assert f"Version: {version('irisdex')}\n" in (sdk.pkgconfig_dir() / "irisdex.pc").read_text()
+    version = library.irisdex_version().decode()
+    assert f'IRISDEX_VERSION "{version}"' in (sdk.include_dir() / "irisdex.h").read_text()
+    assert f"Version: {version}\n" in (sdk.pkgconfig_dir() / "irisdex.pc").read_text()
 
 
 def test_config_prints_paths_that_exist():
