@@ -52,8 +52,8 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     assert [entry.name for entry in found] == ["ada/1.png", "bo/1.png"]
 
 
-def test_masks_are_not_listed_beside_their_codes(tmp_path):
-    touch(tmp_path, "a_code.png", "a_mask.png", "lone_mask.png")
+def test_masks_and_clutter_are_not_listed_beside_codes(tmp_path):
+    touch(tmp_path, "Thumbs.db", "a_code.png", "a_mask.png", "lone_mask.png")
     for found in (sources.find(tmp_path), sources.find(sorted(tmp_path.iterdir()))):
         assert [entry.name for entry in found] == ["a_code.png", "lone_mask.png"]
 

@@ -38,7 +38,7 @@ def reading(path: FilePath) -> Iterator[BinaryIO]:
             yield stream
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
-    except InputError as error:
+    except (InputError, UnicodeEncodeError) as error:
         raise InputError(f"{path}: {error}") from error
 
 

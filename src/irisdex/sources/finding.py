@@ -37,9 +37,11 @@ def find(
     options = options or Options()
     skipped = frozenset(key for path in skip if (key := _identity(os.fspath(path))))
     found: list[Entry | Failure] = []
-    for source in [sources] if isinstance(sources, (str, os.PathLike)) else sources:
+    given = [sources] if isinstance(sources, (str, os.PathLike)) else list(sources)
+    for source in given:
         path = as_path(source)
-        found += _expand(os.fspath(source), path, options, skipped)
+        if len(given) == 1 or not _is_swept_in(path):
+            found += _expand(os.fspath(source), path, options, skipped)
     files = {item.path: Path(item.path) for item in found if isinstance(item, Entry)}
     masks = MaskRule(options.mask_pattern).masks_among(list(files.values()))
     return [item for item in found if isinstance(item, Failure) or files[item.path] not in masks]
@@ -57,11 +59,17 @@ def _expand(
         rows = manifest.read_manifest(source)
     except InputError as error:
         entry = _entry(source, path.name, options)
-        return [entry if _is_misnamed(source) else entry._replace(id="").failure(error)]
+        return [entry if _is_readable(source) else entry._replace(id="").failure(error)]
     if options.id is not None or options.pattern is not None:
         raise InputError(f"{source}: a manifest gives the ids itself, so give no id or pattern")
     _, eye = options.label("")
     return [row._replace(eye=row.eye or eye) if isinstance(row, Entry) else row for row in rows]
+
+
+def _is_swept_in(path: Path) -> bool:
+    """Whether a path is clutter that came along with a shell's ``folder/*``."""
+    clutter = bool(_CLUTTER.fullmatch(path.name)) and os.path.isfile(path)  # noqa: PTH113
+    return clutter and not _is_readable(str(path))
 
 
 def _is_manifest(path: str) -> bool:
@@ -71,8 +79,8 @@ def _is_manifest(path: str) -> bool:
         return False
 
 
-def _is_misnamed(path: str) -> bool:
-    """Whether a file named like a manifest is an image or a template."""
+def _is_readable(path: str) -> bool:
+    """Whether a file is an image or a template, whatever its name suggests."""
     try:
         if content_of(path) is Content.OPEN_IRIS:
             load(path)  # a manifest's title, too, may start with a bracket
