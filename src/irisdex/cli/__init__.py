@@ -26,6 +26,7 @@ _COMMANDS = {
     "check": "Verify a gallery's checksums.",
     "threshold": "Show, pin or unpin a gallery's threshold.",
     "backup": "Copy a gallery, even while it is in use.",
+    "split": "Copy a gallery into shards, for a Dask cluster.",
     "export": "Write a gallery's templates to a template set.",
     "encode": "Turn images and other tools' templates into a template set.",
     "compare": "Score one eye against another.",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import click
 
 from irisdex import formats, sources
-from irisdex.cli import console, places
+from irisdex.cli import cluster, console, places
 from irisdex.cli.options import set_option, source_options, sources_argument
 
 _FILES_A_BATCH = 1024
@@ -16,6 +16,7 @@ _FILES_A_BATCH = 1024
 @click.command()
 @sources_argument
 @set_option
+@cluster.encoding_scheduler_option
 @source_options()
 def command(paths: tuple[str, ...], out: str, options: sources.Options) -> None:
     """Encode the images in each SOURCE, or convert its templates, into one template set."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import sources
-from irisdex.cli import console, places
+from irisdex.cli import cluster, console, places
 from irisdex.cli.console import counted
 from irisdex.cli.options import search_options, source_options, sources_argument
 from irisdex.cli.output import Output, output_options
@@ -20,7 +20,8 @@ from irisdex.gallery import check_ids
 from irisdex.sources import Entry, Failure, Samples
 
 if TYPE_CHECKING:
-    from irisdex.gallery import Gallery, Refusal
+    from irisdex.cli.places import AnyGallery
+    from irisdex.gallery import Refusal
 
 _FILES_A_COMMIT = 1024
 _COLUMNS = ("source", "id", "eye", "error")
@@ -41,6 +42,8 @@ _WAY_OUT = "; if this is right, give --allow-mismatch"
     is_flag=True,
     help="Add captures to a person even if they do not match that person's others.",
 )
+@cluster.new_shards_option
+@cluster.shared_sources_option
 @source_options()
 @search_options("threshold", "max_shift", "threads")
 @output_options()
@@ -78,7 +81,7 @@ class _Run:
         self.tally = console.Tally()
         self._place, self._output = place, output
         self._checks, self._allow_mismatch = checks, allow_mismatch
-        self._gallery: Gallery | None = None
+        self._gallery: AnyGallery | None = None
         self._stored = 0
         self._earlier: list[NDArray[np.int64]] = []  # hashes of the ids in a set's earlier batches
 
@@ -162,7 +165,9 @@ class _Run:
                 if at not in refused:
                     self._output.result(dict(zip(_COLUMNS, (*row, None), strict=True)))
 
-    def _add(self, gallery: Gallery, samples: Samples, allow_mismatch: bool) -> dict[int, Refusal]:
+    def _add(
+        self, gallery: AnyGallery, samples: Samples, allow_mismatch: bool
+    ) -> dict[int, Refusal]:
         with console.progress("Checking") as progress:
             enrolment = gallery.enroll(
                 samples.ids,
@@ -175,7 +180,7 @@ class _Run:
         return {refusal.position: refusal for refusal in enrolment.refused}
 
     def _continue_set(
-        self, gallery: Gallery, samples: Samples, refused: dict[int, Refusal]
+        self, gallery: AnyGallery, samples: Samples, refused: dict[int, Refusal]
     ) -> dict[int, Refusal]:
         """A set is one run, so where its batches happen to end must not cause a mismatch."""
         hashes = np.fromiter(map(hash, samples.ids), np.int64, len(samples))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from irisdex import sources
-from irisdex.cli import console, places
+from irisdex.cli import cluster, console, places
 from irisdex.cli.options import search_options, source_options, sources_argument
 from irisdex.cli.output import Output, output_options
 from irisdex.sources import Failure, Outcome
@@ -42,6 +42,7 @@ class _Answer(NamedTuple):
 @click.option("--fuse", is_flag=True, help="One answer for all probes that have the same id.")
 @click.option("--among", multiple=True, metavar="ID", help="Search only this id. May be repeated.")
 @click.option("--details", is_flag=True, help="Add each match's distance, overlap, eye and name.")
+@cluster.shared_sources_option
 @source_options(without=["features"])
 @search_options()
 @output_options()

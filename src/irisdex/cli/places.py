@@ -11,12 +11,15 @@ import click
 
 import irisdex
 from irisdex import formats, sources
-from irisdex.cli import console
+from irisdex.cli import cluster, console
 from irisdex.cli.options import Decorator, gathered
 from irisdex.errors import GalleryError, InputError
 
 if TYPE_CHECKING:
+    from irisdex.cluster import ShardedGallery
     from irisdex.gallery import Gallery
+
+    AnyGallery = Gallery | ShardedGallery
 
 
 @dataclass(frozen=True)
@@ -26,37 +29,48 @@ class Place:
     path: str
 
     def exists(self) -> bool:
-        return irisdex.Gallery.exists(self.path)
+        return irisdex.Gallery.exists(self.path) or _sharded().exists(self.path)
 
-    def open(self, **options: Any) -> Gallery:
+    def open(self, **options: Any) -> AnyGallery:
         """The gallery, closed when the command ends. `options` are those of `Gallery.open`."""
+        if not irisdex.Gallery.exists(self.path) and _sharded().exists(self.path):
+            return _closing(_sharded().open(self.path, client=self._client(), **options))
+        if cluster.new_shards():
+            raise InputError(f"{self.path}: is not sharded: `irisdex split` makes a copy that is")
         return _closing(irisdex.Gallery.open(self.path, **options))
 
-    def create(self) -> Gallery:
+    def create(self) -> AnyGallery:
         try:
+            if shards := cluster.new_shards():
+                return _closing(_sharded().create(self.path, shards=shards, client=self._client()))
             return _closing(irisdex.Gallery.create(self.path))
         except GalleryError:
             if not self.exists():
                 raise
             return self.open()  # another command has just created it
 
+    def _client(self) -> Any:
+        return cluster.client(f"{self.path}: a sharded gallery")
+
 
 def gallery_argument() -> Decorator:
     """Adds GALLERY, and gives the command `place`, a `Place`."""
-    return gathered("place", Place, {"path": click.argument("path", metavar="GALLERY")})
+    place = gathered("place", Place, {"path": click.argument("path", metavar="GALLERY")})
+    return lambda function: cluster.scheduler_option(place(function))
 
 
 def read(
     found: Sequence[sources.Entry | sources.Failure],
     options: sources.Options,
-    like: Gallery | irisdex.Templates | None = None,
+    like: AnyGallery | irisdex.Templates | None = None,
 ) -> Generator[sources.Outcome, None, None]:
     """Read sources with progress, as templates that go with those of `like`."""
     kind = None if like is None or like.shape is None else (like.shape, like.encoder)
+    found, executor = cluster.for_reading(found)
 
     def outcomes() -> Generator[sources.Outcome, None, None]:
         with console.progress("Reading") as progress:
-            yield from sources.read(found, options, kind=kind, progress=progress)
+            yield from sources.read(found, options, kind=kind, executor=executor, progress=progress)
 
     stream = outcomes()
     click.get_current_context().call_on_close(stream.close)  # stops the workers after an error
@@ -74,7 +88,7 @@ def require_set_path(path: str) -> None:
             ) from error
 
 
-def exit_after_salvage(gallery: Gallery, kept: int, salvaged: bool) -> None:
+def exit_after_salvage(gallery: AnyGallery, kept: int, salvaged: bool) -> None:
     """End with status 1 if a copy of a damaged gallery lacks some of its templates."""
     if salvaged and (lost := gallery.check().lost):
         tally = console.Tally()
@@ -83,5 +97,12 @@ def exit_after_salvage(gallery: Gallery, kept: int, salvaged: bool) -> None:
         tally.exit()
 
 
-def _closing(gallery: Gallery) -> Gallery:
-    return click.get_current_context().with_resource(gallery)
+def _sharded() -> type[ShardedGallery]:
+    from irisdex.cluster import ShardedGallery  # only now, to keep other commands quick to start
+
+    return ShardedGallery
+
+
+def _closing(gallery: AnyGallery) -> AnyGallery:
+    click.get_current_context().call_on_close(gallery.close)
+    return gallery

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +12,31 @@ from numpy.typing import NDArray
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
 from irisdex.gallery._ids import check_ids, check_names, keys_of
-from irisdex.gallery._results import Batch, Refusal
+from irisdex.gallery._results import Batch, Info, Refusal, Results
 from irisdex.gallery._search import reasons, stage, verification_rates
 from irisdex.gallery._store import Progress
 from irisdex.templates import Templates, require_templates
 
-if TYPE_CHECKING:
-    from irisdex.gallery._gallery import Gallery
-
 Flags = NDArray[np.bool_]
 
 _CHUNK = 4096
+
+
+class Screened(Protocol):
+    """What `screen` asks of a gallery, single or sharded."""
+
+    @property
+    def max_shift(self) -> int | None: ...
+    @property
+    def pinned_threshold(self) -> float | None: ...
+    @property
+    def identify(self) -> Callable[..., Results]: ...
+    @property
+    def threshold_for(self) -> Callable[..., float]: ...
+    def batches(self, *, among: list[str]) -> Iterator[Batch]: ...
+    def templates(self, id: str) -> Templates: ...
+    def sample(self) -> Templates | None: ...
+    def info(self) -> Info: ...
 
 
 class Screening(NamedTuple):
@@ -92,7 +106,7 @@ def find_repeats(
 
 
 def screen(
-    gallery: Gallery,
+    gallery: Screened,
     ids: list[str],
     templates: Templates,
     *,
@@ -142,7 +156,7 @@ def _group(ids: Sequence[str], keep: Flags, people: Iterable[str]) -> dict[str, 
 
 
 def _mismatches(
-    gallery: Gallery,
+    gallery: Screened,
     groups: dict[str, list[int]],
     templates: Templates,
     threshold: float | None,
@@ -174,7 +188,7 @@ def _mismatches(
 
 
 def _suspects(
-    gallery: Gallery,
+    gallery: Screened,
     ids: list[str],
     templates: Templates,
     options: dict[str, Any],
@@ -205,7 +219,7 @@ def _suspects(
 
 
 def _joint_threshold(
-    gallery: Gallery, templates: Templates, batch: _core.Index, size: int, options: dict[str, Any]
+    gallery: Screened, templates: Templates, batch: _core.Index, size: int, options: dict[str, Any]
 ) -> float:
     """The default threshold of a gallery that held the batch too."""
     union = _core.Index(templates.shape)

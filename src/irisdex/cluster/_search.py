@@ -1,0 +1,99 @@
+"""Searching every shard at the whole gallery's threshold, and merging what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from irisdex.cluster._shard import Shard, Training
+from irisdex.cluster._state import State
+from irisdex.cluster._tasks import Task
+from irisdex.gallery import Match, Results, Verification
+from irisdex.gallery._results import best_first
+from irisdex.gallery._search import Request, verification_rates
+from irisdex.templates import Templates
+
+_BITS_A_TASK = 1024 * 20 * 512
+
+
+def options(request: Request, threads: int) -> dict[str, Any]:
+    """Keyword arguments for a shard's search, once threshold and shift range are settled."""
+    names = ("threshold", "max_shift", "method", "normalise")
+    return {name: getattr(request, name) for name in names} | {"threads": threads}
+
+
+def identify(
+    state: State,
+    probes: Templates,
+    request: Request,
+    k: int | None,
+    among: Sequence[str] | None,
+    fuse: bool,
+    training: Training | None,
+) -> Results:
+    state.require_kind(probes)
+    # With nobody to search, one shard must still say which probes are unusable.
+    parts = state.divide(among) or {state.shards[0]: []}
+    infos = state.infos
+    sizes = {
+        shard: infos[shard.number].templates if ids is None else _count(shard, ids)
+        for shard, ids in parts.items()
+    }
+    searched = sum(sizes.values())
+    request = state.shifted(request, probes)
+    limit = state.limit(request, searched * (len(probes) if fuse else 1))
+
+    rows, cols = probes.shape
+    step = max(len(probes) if fuse else _BITS_A_TASK // (rows * cols), 1)
+    plan = [(start, shard) for start in range(0, max(len(probes), 1), step) for shard in parts]
+    batches = {start: probes[start : start + step] for start, _ in plan[:: len(parts)]}
+    threads = state.workers.threads()
+    share = min(max(sum(threads.values()) // len(plan), 1), min(threads.values()))
+    common = options(request.at(limit), request.threads or share) | {"k": k, "fuse": fuse}
+    tasks = (
+        Task(
+            shard.number,
+            partial(shard.identify, training=training, options=common | {"among": parts[shard]}),
+            batches[start],
+        )
+        for start, shard in plan
+    )
+
+    found: list[list[Match]] = [[] for _ in range(1 if fuse else len(probes))]
+    errors: dict[int, str] = {}
+    work = 0.0
+    for done, (position, results) in enumerate(state.workers.run(tasks, threads), 1):
+        start, shard = plan[position]
+        errors |= {start + at: why for at, why in results.errors.items()}
+        for at in range(len(results)):
+            if at not in results.errors and results[at]:
+                matches = (match._replace(probe=start + match.probe) for match in results[at])
+                found[start + at] = best_first([*found[start + at], *matches], k)
+        work += results.work * sizes[shard] * len(batches[start])
+        if request.progress:
+            request.progress(done, len(plan))
+    return Results(
+        found, dict(sorted(errors.items())), limit, work / max(searched * len(probes), 1)
+    )
+
+
+def verify(state: State, id: str, probes: Templates, request: Request) -> Verification:
+    """One person's templates are quicker to read from the storage than to ask a worker for."""
+    state.require_kind(probes)
+    shard, request = state.home(id), state.shifted(request, probes)
+    with shard.open() as gallery:
+        limit = request.fixed(state.register.pinned)
+        if limit is None:
+            rated = request._replace(**verification_rates(request.false_match_rate))
+            limit = state.default_limit(rated, len(gallery.captures(id)) * len(probes))
+        answer = gallery.verify(
+            id, probes, threshold=limit, max_shift=request.max_shift, normalise=request.normalise
+        )
+    return replace(answer, match=answer.match._replace(slot=shard.outer(answer.match.slot)))
+
+
+def _count(shard: Shard, ids: Sequence[str]) -> int:
+    with shard.open() as gallery:
+        return sum(len(gallery.captures(id)) for id in dict.fromkeys(ids))

@@ -1,0 +1,58 @@
+"""Making a sharded gallery from an existing one."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from irisdex._checks import whole
+from irisdex.cluster._gallery import ShardedGallery
+from irisdex.cluster._register import MAX_SHARDS, Register
+from irisdex.cluster._shard import Shard
+from irisdex.errors import InputError
+from irisdex.formats.files import FilePath
+from irisdex.gallery import Gallery
+from irisdex.gallery._database import LOCK, locked
+from irisdex.gallery._disk import drafting
+from irisdex.gallery._gallery import _folder
+from irisdex.gallery._search import check_progress
+from irisdex.gallery._store import Progress
+
+_BATCH_BITS = 1 << 29
+_TIMEOUT = 60.0
+
+
+def split(
+    gallery: Gallery | ShardedGallery,
+    path: FilePath,
+    *,
+    shards: int,
+    progress: Progress | None = None,
+) -> int:
+    """Copy `gallery` to a new sharded gallery, and return how many templates it holds.
+
+    This needs no cluster. The copy appears whole or not at all, and writers wait meanwhile.
+    """
+    if not isinstance(gallery, (Gallery, ShardedGallery)):
+        raise InputError(f"expected an open gallery, got {gallery!r:.80}")
+    check_progress(progress)
+    register, folder = Register.new(whole("shards", shards, 1, MAX_SHARDS)), _folder(path)
+    if gallery.path is not None and folder.is_relative_to(gallery.path):
+        raise InputError(f"{path}: split to a place outside the gallery's own folder")
+    with drafting(folder) as draft, ExitStack() as stack:
+        if gallery.path is not None and (gallery.path / LOCK).exists():
+            stack.enter_context(locked(gallery.path / LOCK, _TIMEOUT, shared=True))
+        info, done = gallery.info(), 0
+        parts = [Shard.of(draft, register, number, _TIMEOUT) for number in range(shards)]
+        for shard in parts:
+            shard.create()
+        rows, cols = info.shape or (1, 1)
+        for ids, templates, _ in gallery.batches(min(_BATCH_BITS // (rows * cols), 65_536)):
+            for number, positions in register.group(ids).items():
+                with Gallery.open(parts[number].path) as part:
+                    part.add([ids[at] for at in positions], templates[positions])
+            done += len(ids)
+            if progress:
+                progress(done, info.templates)
+        kind = info.shape, info.encoder, info.max_shift, gallery.pinned_threshold
+        Register(register.identity, register.revisions, *kind).write(draft)
+    return done

@@ -1,0 +1,209 @@
+"""Workers that die, shards that vanish, and clients that stop half way."""
+
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from irisdex import DamagedGalleryError, Gallery, GalleryError, synthetic
+from irisdex.cluster import ShardedGallery, _dedupe, _shard, _state, _tasks
+from irisdex.cluster._register import Register
+
+NEW = synthetic.codes(30, seed=5)
+NEW_IDS = [f"new {at}" for at in range(len(NEW))]
+
+
+class Stop(Exception):
+    pass
+
+
+def stop(*_):
+    raise Stop
+
+
+def kill_a_worker_after(client, verb, token):
+    """The first worker to finish this call of `Gallery` is killed before it can say so."""
+
+    def install():
+        original = getattr(Gallery, verb)
+
+        def fatal(*args, **options):
+            result = original(*args, **options)
+            try:
+                os.unlink(token)  # noqa: PTH108
+            except FileNotFoundError:
+                return result
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+        setattr(Gallery, verb, fatal)
+
+    client.wait_for_workers(2)
+    token.touch()
+    client.run(install)
+
+
+def test_a_worker_killed_during_a_search(sharded, single, people, client, tmp_path):
+    kill_a_worker_after(client, "identify", tmp_path / "token")
+    found, expected = (g.identify(people[1][:100]) for g in (sharded, single))
+    assert not (tmp_path / "token").exists()
+    assert [[m[:3] for m in row] for row in found] == [[m[:3] for m in row] for row in expected]
+
+
+def test_a_worker_killed_during_an_add(sharded, client, tmp_path):
+    kill_a_worker_after(client, "add", tmp_path / "token")
+    assert sharded.add(NEW_IDS, NEW) == 30
+    assert not (tmp_path / "token").exists()
+    assert [len(sharded.captures(id)) for id in NEW_IDS] == [1] * 30
+    assert (sharded.check().ok, sharded.info().templates) == (True, 840)
+
+
+def test_a_client_that_dies_before_the_commit_stores_nothing(sharded, client, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Stop):
+        patch.setattr(Register, "write", stop)
+        patch.setattr("irisdex.cluster._gallery.clear_work", lambda folder: None)
+        sharded.add(NEW_IDS, NEW)
+    assert len(list((sharded.path / "work").iterdir())) == 3
+    other = ShardedGallery.open(sharded.path, client=client)
+    assert not any(other.identify(NEW))
+    assert other.remove([f"person {at}" for at in range(30)]) == 60
+    assert not any(other.identify(NEW))
+    assert not list((sharded.path / "work").iterdir())
+
+
+def test_a_client_that_dies_after_the_commit_stores_everything(sharded, client, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Stop):
+        patch.setattr(_state.State, "each", stop)
+        sharded.add(NEW_IDS, NEW)
+    other = ShardedGallery.open(sharded.path, client=client, read_only=True)
+    assert [row[0].id for row in other.identify(NEW)] == NEW_IDS
+
+
+def test_a_late_retry_cannot_bring_back_someone_removed(sharded):
+    sharded.add(NEW_IDS, NEW)
+    late = sharded._state().shards
+    sharded.remove(NEW_IDS)
+    for shard in late:
+        shard.survey()
+    assert not any(sharded.identify(NEW))
+    bits = NEW.packed_codes[0].tobytes()
+    assert not any(bits in path.read_bytes() for path in sharded.path.rglob("*") if path.is_file())
+
+
+def test_writers_take_turns(sharded, client):
+    def enrol(id):
+        gallery = ShardedGallery.open(sharded.path, client=client)
+        return gallery.enroll(id, NEW[0], check_duplicates=True).stored
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(enrol, NEW_IDS[:4])) == 1
+
+
+def test_a_missing_shard_is_an_error_and_blocks_changes(sharded, tmp_path):
+    assert not any(sharded.identify(NEW))
+    (sharded.path / "shards/0001").rename(tmp_path / "away")
+    for call in (
+        lambda: sharded.identify(NEW),
+        sharded.duplicates,
+        lambda: sharded.add(NEW_IDS, NEW),
+    ):
+        with pytest.raises(GalleryError, match="shard 1 cannot be reached"):
+            call()
+    (tmp_path / "away").rename(sharded.path / "shards/0001")
+    assert not any(sharded.identify(NEW))
+
+
+def test_a_shard_from_an_older_copy_or_another_place_is_an_error(sharded, tmp_path):
+    shard = sharded.path / "shards/0001"
+    shutil.copytree(shard, tmp_path / "old")
+    sharded.add(NEW_IDS, NEW)
+    for source, cause in [(tmp_path / "old", "older copy"), (shard.with_name("0002"), "not shard")]:
+        shutil.rmtree(shard)
+        shutil.copytree(source, shard)
+        with pytest.raises(DamagedGalleryError, match=cause):
+            sharded.identify(NEW)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("[1, 1, 1]", "[1, 1]", "checksum"), ("{", "", "checksum"), ('t": 1,', 't": 2,', "newer")],
+)
+def test_a_damaged_or_newer_register_is_refused(client, tmp_path, old, new, cause):
+    ShardedGallery.create(tmp_path, shards=3, client=client).add(NEW_IDS, NEW)
+    register = tmp_path / "register.json"
+    register.write_text(register.read_text().replace(old, new))
+    with pytest.raises(GalleryError, match=cause):
+        ShardedGallery.open(tmp_path, client=client)
+
+
+def test_check_names_whom_damage_touches_and_backup_saves_the_rest(
+    sharded, people, client, tmp_path
+):
+    bits = people[1].packed_codes[6].tobytes()
+    [path] = (p for p in sharded.path.rglob("*") if p.is_file() and bits in p.read_bytes())
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(bits))
+        file.write(b"damage")
+    assert sharded.check().lost == ["person 3"]
+    sharded.backup(tmp_path / "copy", skip_damaged=True)
+    assert ShardedGallery.open(tmp_path / "copy", client=client).check().templates == 809
+
+
+def test_no_workers_and_no_client_are_errors(sharded):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as idle,
+    ):
+        gallery = ShardedGallery.open(sharded.path, client=idle, timeout=0.1)
+        with pytest.raises(GalleryError, match="no worker"):
+            gallery.identify(NEW)
+        workers = _tasks.Workers(idle, 0.1)
+        with pytest.raises(GalleryError, match="no worker"):
+            workers.result(workers.submit(int, None))
+    with pytest.raises(GalleryError, match="cannot be reached"):
+        gallery.identify(NEW)
+
+
+def test_workers_keep_their_own_shards_mapped(sharded, client):
+    def mapped(folder=sharded.path):
+        return {p.name: id(entry[2]) for p, entry in _shard._mapped.items() if folder in p.parents}
+
+    client.wait_for_workers(2)
+    sharded.identify(NEW)
+    before = client.run(mapped)
+    sharded.identify(NEW)
+    after = client.run(mapped)
+    assert all(before[worker].items() <= after[worker].items() for worker in before)
+    assert {name for own in before.values() for name in own} == {"0000", "0001", "0002"}
+
+
+def test_dedupe_resumes_unless_the_gallery_has_changed(sharded, single, monkeypatch):
+    monkeypatch.setattr(_dedupe, "PAIRS_A_UNIT", 1)
+
+    def run(stop_after=None):
+        steps = []
+
+        def progress(done, total):
+            steps.append(done)
+            if len(steps) == stop_after:
+                raise Stop
+
+        return [pair[:3] for pair in sharded.duplicates(progress=progress)], len(steps)
+
+    expected = [pair[:3] for pair in single.duplicates()]
+    assert run() == (expected, 6)
+    with pytest.raises(Stop):
+        run(stop_after=4)
+    [journal] = (sharded.path / "work").iterdir()
+    with journal.open("a") as file:
+        file.write('\n[5, [["torn')
+    assert run() == (expected, 2)
+    with pytest.raises(Stop):
+        run(stop_after=4)
+    sharded.remove("alias 0")
+    assert not journal.exists()
+    assert run() == ([pair for pair in expected if "alias 0" not in pair], 6)

@@ -1,0 +1,212 @@
+"""A sharded gallery against one gallery that holds everyone."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import irisdex
+from irisdex import Gallery, GalleryError, InputError, Templates, UnusableTemplateError, synthetic
+from irisdex.cluster import ShardedGallery, _dedupe, _search, split
+
+BLANK = Templates(np.zeros((20, 512), bool))
+
+
+def answers(results):
+    rows = (results.errors.get(at) or results[at] for at in range(len(results)))
+    rows = [row if isinstance(row, str) else [m._replace(slot=0) for m in row] for row in rows]
+    return rows, results.threshold
+
+
+def pairs(found):
+    return [(*pair[:4], *(c._replace(slot=0) for c in pair[4:])) for pair in found], found.threshold
+
+
+def contents(gallery):
+    return sorted(
+        (id, one.packed_codes.tobytes(), one.masks.tobytes(), one.eyes, one.names)
+        for ids, templates, _ in gallery.batches()
+        for id, one in zip(ids, templates, strict=True)
+    )
+
+
+@pytest.fixture(scope="module")
+def probes(people):
+    members = synthetic.recapture(people[1][::40], distance=0.25)
+    return Templates.concatenate([members, BLANK, synthetic.codes(5, seed=9)])
+
+
+def test_identify(sharded, single, probes, monkeypatch):
+    monkeypatch.setattr(_search, "_BITS_A_TASK", 10 * 20 * 512)
+    assert sum(map(len, single.identify(probes[:20]))) == 30
+    for options in [
+        {},
+        {"k": 1},
+        {"k": 7, "threshold": 1, "method": "exact", "max_shift": 3},
+        {"k": None, "threshold": 0.45, "normalise": False},
+        {"false_match_rate": 1e-9},
+        {"among": ["person 0", "alias 0", "person 20", "person 0"]},
+        {"among": []},
+        {"fuse": True},
+    ]:
+        found, expected = (answers(g.identify(probes, **options)) for g in (sharded, single))
+        assert found == expected, options
+    for batch, options in [(probes[:4], {"fuse": True}), (probes[:0], {})]:
+        found, expected = (answers(g.identify(batch, **options)) for g in (sharded, single))
+        assert found == expected
+    with pytest.raises(UnusableTemplateError):
+        sharded.identify(BLANK)[0]
+    assert sharded.identify(probes, method="exact").work == pytest.approx(1)
+
+
+def test_ties_across_shards_go_to_the_smaller_id(client, tmp_path):
+    gallery, code = ShardedGallery.create(tmp_path, shards=4, client=client), synthetic.codes(1)
+    gallery.add(list("hgfedcba"), code[[0] * 8])
+    assert [match.id for match in gallery.identify(code, k=3)[0]] == ["a", "b", "c"]
+
+
+def test_the_papers_methods_find_members(sharded, people, probes):
+    sharded.train(people[1][[0, 800, 80, 801, 2]], list("aabbc"))
+    for method in ("incremental", "bloom-tree"):
+        assert sharded.identify(people[1][2], method=method)[0][0].id == "person 1"
+
+
+def test_thresholds_follow_the_total_size_and_the_pin(sharded, single, client, probes):
+    assert sharded.threshold == single.threshold
+    options = {"false_identification_rate": 1e-7, "max_shift": 2}
+    assert sharded.threshold_for(**options) == single.threshold_for(**options)
+    sharded.pin_threshold(0.01)
+    other = ShardedGallery.open(sharded.path, client=client)
+    assert other.threshold == other.pinned_threshold == 0.01
+    assert other.identify(probes[0])[0] == other.duplicates() == []
+    sharded.pin_threshold(None)
+    assert other.threshold == single.threshold
+
+
+def test_verify(sharded, single, probes):
+    for id in ("person 0", "person 1"):
+        found, expected = sharded.verify(id, probes[:2]), single.verify(id, probes[:2])
+        assert found.match.capture in sharded.captures(id)
+        assert found == dataclasses.replace(
+            expected, match=expected.match._replace(slot=found.match.slot)
+        )
+
+
+@pytest.mark.parametrize("shards", [1, 2, 4, 5])
+def test_duplicates_within_and_across_shards(single, client, tmp_path, shards, monkeypatch):
+    monkeypatch.setattr(_dedupe, "PAIRS_A_UNIT", 1)
+    split(single, tmp_path / "split", shards=shards)
+    gallery = ShardedGallery.open(tmp_path / "split", client=client)
+    found = gallery.duplicates()
+    assert len(found) == 10
+    assert pairs(found) == pairs(single.duplicates())
+    assert all(pair.first_capture in gallery.captures(pair.first) for pair in found)
+
+
+@pytest.mark.parametrize("shards", [2, 3])
+def test_every_pair_is_compared(client, tmp_path, shards, monkeypatch):
+    monkeypatch.setattr(_dedupe, "PAIRS_A_UNIT", 1)
+    codes = Templates(np.random.default_rng(0).random((1700, 2, 64)) < 0.5)
+    ids, single = [str(at) for at in range(len(codes))], Gallery()
+    gallery = ShardedGallery.create(tmp_path, shards=shards, client=client)
+    assert gallery.add(ids, codes) == single.add(ids, codes)
+    expected = [pair[:3] for pair in single.duplicates(0.36)]
+    assert len(expected) > 3000
+    halves = [gallery.duplicates(0.36, slots=r) for r in (range(701), range(701, gallery.slots))]
+    assert sum(map(len, halves)) == len(expected)
+    assert [pair[:3] for pair in halves[0].merge(halves)] == expected
+
+
+def test_reading(sharded, single):
+    assert len(sharded) == len(single)
+    assert list(sharded) == list(single)
+    assert "person 3" in sharded
+    assert "nobody" not in sharded
+    assert 3 not in sharded
+    assert contents(sharded) == contents(single)
+    assert np.array_equal(sharded.templates("person 3").codes, single.templates("person 3").codes)
+    assert np.array_equal(sharded.sample().packed_codes, single.sample().packed_codes)
+    same = dict.fromkeys(["path", "slots", "bytes"])
+    assert dataclasses.replace(sharded.info(), **same) == dataclasses.replace(single.info(), **same)
+    slots = np.concatenate([batch.slots for batch in sharded.batches(slots=range(5, 50))])
+    assert sorted(slots) == list(range(5, 50))
+
+
+def test_changes(sharded, people):
+    single, (ids, codes) = Gallery(), people
+    single.add(ids, codes)
+    new = synthetic.codes(4, seed=5).replace(max_shift=20)
+    careful = Templates.concatenate([synthetic.recapture(codes[[10, 12]]), BLANK, codes[0], new[3]])
+    for change in [
+        lambda g: g.add(["a", "b", "person 0", "a"], new[[0, 1, 2, 0]]),
+        lambda g: g.add(ids[:9], codes[:9]),
+        lambda g: g.add([], new[:0]),
+        lambda g: g.enroll(["c", "person 7", "d", "person 0", "e"], careful, check_duplicates=True),
+        lambda g: g.remove(["person 1", "person 2", "b", "b"]),
+        lambda g: g.remove(["person 1", "person 3"], missing_ok=True),
+        lambda g: g.remove_capture(g.captures("person 0")[1]),
+    ]:
+        assert change(sharded) == change(single)
+        assert (len(sharded), sharded.threshold) == (len(single), single.threshold)
+    assert contents(sharded) == contents(single)
+    assert not list((sharded.path / "work").iterdir())
+
+
+def test_refused_calls_change_nothing(sharded, single):
+    new, ids = synthetic.codes(20, seed=5), [f"new {at}" for at in range(20)]
+    for error, call in [
+        (UnusableTemplateError, lambda: sharded.add([*ids, "x"], new.concatenate([new, BLANK]))),
+        (InputError, lambda: sharded.add(ids[1:], new)),
+        (InputError, lambda: sharded.add(ids, new.replace(encoder="other"))),
+        (InputError, lambda: sharded.add(ids, synthetic.codes(20, shape=(8, 256)))),
+        (InputError, lambda: sharded.remove([*single, "nobody"])),
+        (InputError, lambda: sharded.identify(new, among=["nobody"])),
+        (InputError, lambda: sharded.identify(new[:0], fuse=True)),
+        (InputError, lambda: sharded.identify(new, method="guess")),
+        (InputError, lambda: sharded.verify("nobody", new)),
+    ]:
+        with pytest.raises(error):
+            call()
+    assert contents(sharded) == contents(single)
+
+
+def test_the_first_templates_fix_the_kind_for_empty_shards_too(client, tmp_path):
+    gallery = ShardedGallery.create(tmp_path, shards=5, client=client)
+    code, other = synthetic.codes(1), synthetic.codes(1, shape=(8, 256))
+    assert (len(gallery), gallery.shape, gallery.duplicates()) == (0, None, [])
+    assert answers(gallery.identify(code)) == answers(Gallery().identify(code))
+    gallery.add("a", code)
+    for id in "bcdefg":
+        with pytest.raises(InputError, match="shape"):
+            gallery.add(id, other)
+
+
+def test_opening_and_closing(sharded, client, tmp_path):
+    with pytest.raises(GalleryError, match="not a sharded gallery"):
+        ShardedGallery.open(tmp_path, client=client)
+    with pytest.raises(GalleryError, match="exists"):
+        ShardedGallery.create(sharded.path, shards=2, client=client)
+    for options in ({"shards": 0, "client": client}, {"shards": 2, "client": "scheduler"}):
+        with pytest.raises(InputError):
+            ShardedGallery.create(tmp_path / "new", **options)
+    assert not (tmp_path / "new").exists()
+    with (
+        ShardedGallery.open(sharded.path, client=client, read_only=True) as gallery,
+        pytest.raises(GalleryError, match="read-only"),
+    ):
+        gallery.remove("person 0")
+    with pytest.raises(GalleryError, match="closed"):
+        len(gallery)
+
+
+def test_backup_export_and_splitting_again(sharded, single, client, tmp_path):
+    sharded.pin_threshold(0.3)
+    sharded.backup(tmp_path / "copy")
+    assert split(sharded, tmp_path / "finer", shards=4) == 810
+    assert sharded.export(tmp_path / "all.npz") == len(irisdex.load(tmp_path / "all.npz")) == 810
+    for name in ("copy", "finer"):
+        copy = ShardedGallery.open(tmp_path / name, client=client)
+        assert contents(copy) == contents(single)
+        assert (copy.threshold, copy.check().ok, copy.remove("person 0")) == (0.3, True, 2)
+    assert "person 0" in sharded
+    assert not [path for path in tmp_path.rglob("*") if path.stat().st_mode & 0o077]
