@@ -46,7 +46,7 @@ def real_codes():
     if data := os.environ.get("IRISDEX_DATA"):
         codes = irisdex.load(Path(data, "codes", "iitd-lg.npz"))
         others = codes[len(codes) // 2 + 10 :]
-        return codes[: len(codes) // 2], others[: len(others) // 2 : 5], others[-768:][:512]
+        return codes[: len(codes) // 2], others[::10], others[1::2][:512]
     codes = synthetic.codes(2048)
     return codes[:1024], codes[1024:1280], synthetic.recapture(codes[1024:1536])
 

@@ -123,7 +123,7 @@ class Workers:
 
     def _next_done(self, running: Iterable[Any]) -> list[Any]:
         while not (done := [future for future in running if future.done()]):
-            with suppress(TimeoutError):
+            with suppress(TimeoutError), self._client.as_current():
                 _distributed().wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
                 continue
             self.threads()
