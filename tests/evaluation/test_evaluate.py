@@ -17,7 +17,8 @@ def hard(labelled):
     order = rng.permutation(120)
     ids, templates = np.array(ids)[order], templates[order]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_study, "_TILE", (17, 23))
+        patch.setattr(_study, "_TILE_ROWS", 17)
+        patch.setattr(_study, "_TILE_COLUMNS", 23)
         result = evaluate(ids, templates, threshold=0.44, methods=["exact"])
     return ids, templates, irisdex.compare(templates, templates).scores.astype(float), result
 
@@ -86,6 +87,12 @@ def test_every_method_is_measured_and_progress_ends_at_its_total(labelled):
     assert result.searches.methods[0].work == pytest.approx(1)
     assert calls == sorted(calls) and calls[-1][0] == calls[-1][1]
     assert not result.suspected_label_errors
+
+
+def test_distractors_from_few_donors_do_not_drag_the_threshold_down(labelled):
+    result = evaluate(*labelled(4), distractors=2000, methods=[])
+    lowered_by = result.open_set.at_threshold.threshold - result.searches.threshold
+    assert 0 < lowered_by < 0.04
 
 
 def test_recall_counts_the_matches_that_a_method_loses(labelled, monkeypatch):
@@ -158,7 +165,7 @@ def test_options_reach_the_scores(labelled):
 
 
 def test_memory_does_not_grow_with_the_number_of_pairs(labelled, monkeypatch):
-    monkeypatch.setattr(_study, "_TILE", (128, 512))
+    monkeypatch.setattr(_study, "_TILE_COLUMNS", 512)
     evaluate(*labelled(2, 2), methods=[])
     peaks = []
     for people in (250, 1000):

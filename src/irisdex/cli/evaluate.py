@@ -20,7 +20,13 @@ _LISTED = 20
 
 @click.command()
 @options.labelled_source()
-@click.option("--out", metavar="DIR", required=True, help="Gets report.html and report.json.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, writable=True),
+    metavar="DIR",
+    required=True,
+    help="Gets report.html and report.json.",
+)
 @options.search_options("threshold", "max_shift", "normalise", "threads")
 @click.option(
     "--method",
@@ -56,6 +62,8 @@ def command(
     SOURCE is laid out as PERSON/EYE/CAPTURE, and a class is one person's one eye. Images without
     a usable iris count as failures to acquire. Only unreadable files make the exit status 1.
     """
+    if not search["normalise"] and search["threshold"] is None:  # known before a long read
+        raise click.UsageError("--no-normalise needs --threshold")
     folder = make_folder(out)
     data = source.read(skip=[folder / name for name in FILES])
     tally = console.Tally()

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 
 from irisdex import Gallery, InputError, Templates, _core
 from irisdex._checks import fraction, whole
-from irisdex.evaluation._identification import Protocol, identification_rates
-from irisdex.evaluation._labels import find_suspects
+from irisdex.evaluation._identification import Protocol, Ranking
+from irisdex.evaluation._labels import Links, find_suspects
 from irisdex.evaluation._methods import METHODS, Trial
-from irisdex.evaluation._pairs import compare_all
+from irisdex.evaluation._pairs import PairCounter
 from irisdex.evaluation._study import Study
 from irisdex.evaluation.results import Dataset, Evaluation, Failure, Settings
 
@@ -72,7 +72,7 @@ def evaluate(
         trial = Trial(study, protocol, gallery, distractors)
         cut = trial.default_threshold() if threshold is None else threshold
         done = 0
-        total = len(study) * (len(study) - 1) // 2 + protocol.comparisons + trial.cost(chosen)
+        total = len(study) * (len(study) - 1) // 2 + trial.cost(chosen)
 
         def advance(comparisons: int) -> None:
             nonlocal done
@@ -80,8 +80,12 @@ def evaluate(
             if progress is not None:
                 progress(done, total)
 
-        verification, links = compare_all(study, cut, 1 - failure_rate, advance)
-        closed_set, open_set = identification_rates(study, protocol, cut, advance)
+        pairs, ranking, links = PairCounter(study), Ranking(study, protocol), Links(study, cut)
+        for tile in study.tiles():
+            pairs.add(tile)
+            ranking.add(tile)
+            links.add(tile)
+            advance(int(tile.counted.sum()))
         searches = trial.run(chosen, threshold, advance)
 
     dataset = Dataset(
@@ -95,8 +99,15 @@ def evaluate(
         unusable=study.unusable,
     )
     settings = Settings(_core.version(), _core.kernel(), threads, study.max_shift, study.normalise)
-    suspects = find_suspects(study, links, cut)
-    return Evaluation(dataset, settings, verification, closed_set, open_set, searches, suspects)
+    return Evaluation(
+        dataset,
+        settings,
+        pairs.figures(cut, 1 - failure_rate),
+        ranking.closed_set(),
+        ranking.open_set(cut),
+        searches,
+        find_suspects(study, links, cut),
+    )
 
 
 def _known_methods(methods: Iterable[str]) -> list[str]:

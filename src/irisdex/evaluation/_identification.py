@@ -6,7 +6,7 @@ import numpy as np
 
 from irisdex import InputError
 from irisdex.evaluation import _curves
-from irisdex.evaluation._study import Advance, Study, column_blocks, row_blocks
+from irisdex.evaluation._study import Study, Tile, blocks
 from irisdex.evaluation.metrics import ErrorCurve, rank_rate
 from irisdex.evaluation.results import ClosedSet, OpenSet
 
@@ -42,37 +42,51 @@ class Protocol:
         self.strangers = usable[~self.member[usable]]
         self.mated = self.probes[self.member[self.probes]]
 
-    @property
-    def comparisons(self) -> int:
-        """How many `identification_rates` makes."""
-        return len(self.probes) * len(self.references) + len(self.strangers) * len(self.enrolled)
 
+class Ranking:
+    """Gathers, from each tile, the probes' ranks and the strangers' best scores."""
 
-def identification_rates(
-    study: Study, protocol: Protocol, threshold: float, advance: Advance
-) -> tuple[ClosedSet, OpenSet]:
-    references, enrolled = protocol.references, protocol.enrolled
-    mate_score, ranks = np.empty(len(study)), np.zeros(len(study), np.intp)
-    for rows in row_blocks(protocol.probes):
-        mates = references[np.searchsorted(study.labels[references], study.labels[rows])]
-        mate_score[rows] = study.scores(rows, mates).diagonal()
-        for cols in column_blocks(references):
-            ranks[rows] += (study.scores(rows, cols) <= mate_score[rows, None]).sum(1)
-            advance(len(rows) * len(cols))
-    best_score = np.full(len(study), np.inf)
-    for rows in row_blocks(protocol.strangers):
-        for cols in column_blocks(enrolled):
-            best_score[rows] = np.minimum(best_score[rows], study.scores(rows, cols).min(1))
-            advance(len(rows) * len(cols))
+    def __init__(self, study: Study, protocol: Protocol) -> None:
+        self._protocol = protocol
+        self._probe, self._reference, self._stranger, self._enrolled = (
+            np.bincount(positions, minlength=len(study)).astype(bool)
+            for positions in (
+                protocol.probes,
+                protocol.references,
+                protocol.strangers,
+                protocol.enrolled,
+            )
+        )
+        self._ranks = np.zeros(len(study), np.intp)
+        self._best_score = np.full(len(study), np.inf)
+        self._mate_score = np.full(len(study), np.inf)
+        for rows in blocks(protocol.probes):
+            own = np.searchsorted(study.labels[protocol.references], study.labels[rows])
+            mates, which = np.unique(protocol.references[own], return_inverse=True)
+            self._mate_score[rows] = study.scores(rows, mates)[np.arange(len(rows)), which]
 
-    places = range(1, min(_RANKS, len(references)) + 1)
-    cmc = [rank_rate(ranks[protocol.probes], k) for k in places]
-    curve = ErrorCurve.from_scores(mate_score[protocol.mated], best_score[protocol.strangers])
-    return ClosedSet(len(references), len(protocol.probes), cmc), OpenSet(
-        enrolled=len(enrolled),
-        mated_searches=len(protocol.mated),
-        non_mated_searches=len(protocol.strangers),
-        at_threshold=_curves.at_threshold(curve, threshold),
-        fnir_at_fpir=_curves.at_fixed_rates(curve),
-        det=_curves.thinned(curve),
-    )
+    def add(self, tile: Tile) -> None:
+        for side in (tile, tile.mirrored()):
+            rows, _, scores, counted = side.part(self._probe, self._reference)
+            self._ranks[rows] += (counted & (scores <= self._mate_score[rows, None])).sum(1)
+            rows, _, scores, counted = side.part(self._stranger, self._enrolled)
+            np.minimum.at(self._best_score, rows, scores.min(1, where=counted, initial=np.inf))
+
+    def closed_set(self) -> ClosedSet:
+        ranks, enrolled = self._ranks[self._protocol.probes], len(self._protocol.references)
+        cmc = [rank_rate(ranks, k) for k in range(1, min(_RANKS, enrolled) + 1)]
+        return ClosedSet(enrolled, len(ranks), cmc)
+
+    def open_set(self, threshold: float) -> OpenSet:
+        protocol = self._protocol
+        curve = ErrorCurve.from_scores(
+            self._mate_score[protocol.mated], self._best_score[protocol.strangers]
+        )
+        return OpenSet(
+            enrolled=len(protocol.enrolled),
+            mated_searches=len(protocol.mated),
+            non_mated_searches=len(protocol.strangers),
+            at_threshold=_curves.at_threshold(curve, threshold),
+            fnir_at_fpir=_curves.at_fixed_rates(curve),
+            det=_curves.thinned(curve),
+        )

@@ -12,8 +12,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from irisdex.evaluation._study import Positions, Study
-from irisdex.evaluation.metrics import Floats
+from irisdex.evaluation._study import Positions, Study, Tile
 from irisdex.evaluation.results import Suspect, SuspectKind
 
 _SAMPLE = 32
@@ -22,15 +21,16 @@ _SAMPLE = 32
 class Links:
     """Each usable template's group, and its best match in another class (-1 for none)."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, threshold: float) -> None:
+        self._study, self._threshold = study, threshold
         self.group: Positions = np.arange(len(study))
         self.rival = np.full(len(study), -1)
         self._rival_score = np.full(len(study), np.inf)
 
-    def add(self, first: Positions, second: Positions, scores: Floats) -> None:
-        """Take note of matching pairs."""
+    def add(self, tile: Tile) -> None:
         study = self._study
+        down, across = np.nonzero(tile.counted & (tile.scores <= self._threshold))
+        first, second, scores = tile.rows[down], tile.cols[across], tile.scores[down, across]
         usable = study.usable[first] & study.usable[second]
         mated = study.labels[first] == study.labels[second]
         if (joined := usable & mated).any():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from irisdex import Gallery, InputError, Templates, synthetic
 from irisdex.evaluation._identification import Protocol
-from irisdex.evaluation._study import Advance, Positions, Study, row_blocks
+from irisdex.evaluation._study import Advance, Positions, Study, blocks
 from irisdex.evaluation.results import Failure, MethodFigures, Searches
 from irisdex.gallery import Results
 
@@ -50,13 +50,14 @@ class Trial:
         """What `run` reports as progress: comparisons, were every method exact."""
         return len({"exact", *methods}) * len(self._probes) * self._size
 
-    def default_threshold(self) -> float:
-        """Of the gallery as it now is."""
-        return self._gallery.threshold_for(max_shift=self._study.max_shift)
+    def default_threshold(self, size: int | None = None) -> float:
+        """For these eyes, or for a gallery of `size` eyes like them."""
+        return self._gallery.threshold_for(comparisons=size, max_shift=self._study.max_shift)
 
     def run(self, methods: Sequence[str], threshold: float | None, advance: Advance) -> Searches:
+        # Distractors resemble one another, which would lower the gallery's own default.
+        threshold = self.default_threshold(self._size) if threshold is None else threshold
         self._add_distractors()
-        threshold = self.default_threshold() if threshold is None else threshold
         exact = self._search("exact", threshold, advance)
         figures, skipped = [], []
         for method in methods:
@@ -114,7 +115,7 @@ class Trial:
         sample = self._probes[np.linspace(0, len(self._probes) - 1, _TIMED_SEARCHES + 1, dtype=int)]
         first, *singles = (timed(probe)[1] for probe in study.templates[sample])
         found_mate, found_anyone, work, seconds = [], [], 0.0, 0.0
-        for block in row_blocks(self._probes):
+        for block in blocks(self._probes):
             results, took = timed(study.templates[block])
             for mate, matches in zip(self._ids(block), results, strict=True):
                 found_mate.append(any(match.id == mate for match in matches))

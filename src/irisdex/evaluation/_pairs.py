@@ -1,4 +1,4 @@
-"""One pass over all pairs of templates, a tile at a time, keeping nothing for each pair."""
+"""Verification rates over all pairs of templates, keeping nothing for each pair."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.evaluation import _curves
-from irisdex.evaluation._labels import Links
-from irisdex.evaluation._study import Advance, Positions, Study, column_blocks, row_blocks
-from irisdex.evaluation.metrics import ErrorCurve, Floats
+from irisdex.evaluation._study import Study, Tile
+from irisdex.evaluation.metrics import ErrorCurve
 from irisdex.evaluation.results import Pair, Verification
 
 # Scores are counted on this grid, rounded up, so the rates at its thresholds are exact.
@@ -27,10 +26,8 @@ class _Tally:
         self._sign = sign
         self._worst: list[tuple[float, int, int]] = []
 
-    def add(
-        self, scores: Floats, chosen: NDArray[np.bool_], rows: Positions, cols: Positions
-    ) -> None:
-        values = scores[chosen]
+    def add(self, tile: Tile, chosen: NDArray[np.bool_]) -> None:
+        values = tile.scores[chosen]
         if not values.size:
             return
         np.add.at(self.counts, np.ceil(values * _STEPS).astype(np.intp), 1)
@@ -38,50 +35,45 @@ class _Tally:
         cut = np.partition(values, min(_WORST, values.size) - 1)[:_WORST].max()
         picks = np.r_[np.flatnonzero(values < cut), np.flatnonzero(values == cut)[:_WORST]]
         down, across = np.unravel_index(np.flatnonzero(chosen)[picks], chosen.shape)
-        found = zip(values[picks].tolist(), rows[down].tolist(), cols[across].tolist(), strict=True)
+        columns = values[picks], tile.rows[down], tile.cols[across]
+        found = zip(*(column.tolist() for column in columns), strict=True)
         self._worst = heapq.nsmallest(_WORST, [*self._worst, *found])
 
     def worst(self, names: list[str]) -> list[Pair]:
         return [Pair(names[a], names[b], -self._sign * key) for key, a, b in self._worst]
 
 
-def compare_all(
-    study: Study, threshold: float, acquired: float, advance: Advance
-) -> tuple[Verification, Links]:
-    """The verification figures, and which templates match at `threshold`.
+class PairCounter:
+    """Counts the genuine and the impostor scores of each tile."""
 
-    `acquired` is the share of captures that gave a template.
-    """
-    genuine, impostor, links = _Tally(+1), _Tally(-1), Links(study)
-    everyone = np.arange(len(study))
-    for rows in row_blocks(everyone):
-        for cols in column_blocks(everyone[rows[0] + 1 :]):
-            scores = study.scores(rows, cols)
-            once = rows[:, None] < cols
-            mated = study.labels[rows, None] == study.labels[cols]
-            genuine.add(scores, once & mated, rows, cols)
-            impostor.add(scores, once & ~mated, rows, cols)
-            down, across = np.nonzero(once & (scores <= threshold))
-            links.add(rows[down], cols[across], scores[down, across])
-            advance(int(np.count_nonzero(once)))
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._genuine, self._impostor = _Tally(+1), _Tally(-1)
 
-    seen = np.flatnonzero(genuine.counts + impostor.counts)
-    curve = ErrorCurve(seen / _STEPS, genuine.counts[seen], impostor.counts[seen])
-    same = _curves.distribution(curve.thresholds, curve.genuine)
-    other = _curves.distribution(curve.thresholds, curve.impostor)
-    spread = math.sqrt((same.deviation**2 + other.deviation**2) / 2)
-    point = _curves.at_threshold(curve, threshold)
-    verification = Verification(
-        eer=curve.equal_error_rate,
-        decidability=abs(other.mean - same.mean) / spread if spread else None,
-        genuine=same,
-        impostor=other,
-        at_threshold=point,
-        false_accept_rate=acquired * point.false_positive_rate,
-        false_reject_rate=1 - acquired * (1 - point.false_negative_rate),
-        fnmr_at_fmr=_curves.at_fixed_rates(curve),
-        det=_curves.thinned(curve),
-        worst_genuine=genuine.worst(study.names),
-        worst_impostor=impostor.worst(study.names),
-    )
-    return verification, links
+    def add(self, tile: Tile) -> None:
+        mated = self._study.labels[tile.rows, None] == self._study.labels[tile.cols]
+        self._genuine.add(tile, tile.counted & mated)
+        self._impostor.add(tile, tile.counted & ~mated)
+
+    def figures(self, threshold: float, acquired: float) -> Verification:
+        """`acquired` is the share of captures that gave a template."""
+        genuine, impostor, study = self._genuine, self._impostor, self._study
+        seen = np.flatnonzero(genuine.counts + impostor.counts)
+        curve = ErrorCurve(seen / _STEPS, genuine.counts[seen], impostor.counts[seen])
+        same = _curves.distribution(curve.thresholds, curve.genuine)
+        other = _curves.distribution(curve.thresholds, curve.impostor)
+        spread = math.sqrt((same.deviation**2 + other.deviation**2) / 2)
+        point = _curves.at_threshold(curve, threshold)
+        return Verification(
+            eer=curve.equal_error_rate,
+            decidability=abs(other.mean - same.mean) / spread if spread else None,
+            genuine=same,
+            impostor=other,
+            at_threshold=point,
+            false_accept_rate=acquired * point.false_positive_rate,
+            false_reject_rate=1 - acquired * (1 - point.false_negative_rate),
+            fnmr_at_fmr=_curves.at_fixed_rates(curve),
+            det=_curves.thinned(curve),
+            worst_genuine=genuine.worst(study.names),
+            worst_impostor=impostor.worst(study.names),
+        )

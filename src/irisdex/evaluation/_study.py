@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,26 @@ Positions = NDArray[np.intp]
 Advance = Callable[[int], None]
 
 MAX_TEMPLATES = 250_000
-_TILE = (256, 4096)
+_TILE_ROWS, _TILE_COLUMNS = 256, 4096
+
+
+class Tile(NamedTuple):
+    """Scores of `rows` against `cols`. Pairs that are not `counted` belong to another tile."""
+
+    rows: Positions
+    cols: Positions
+    scores: NDArray[np.float64]
+    counted: NDArray[np.bool_]
+
+    def mirrored(self) -> Tile:
+        """A pair's score is the same either way round."""
+        return Tile(self.cols, self.rows, self.scores.T, self.counted.T)
+
+    def part(self, rows: NDArray[np.bool_], cols: NDArray[np.bool_]) -> Tile:
+        """Only the templates that these two selections from the whole study hold."""
+        down, across = np.flatnonzero(rows[self.rows]), np.flatnonzero(cols[self.cols])
+        cells = np.ix_(down, across)
+        return Tile(self.rows[down], self.cols[across], self.scores[cells], self.counted[cells])
 
 
 class Study:
@@ -67,6 +87,13 @@ class Study:
         )
         return np.ascontiguousarray(found.scores)
 
+    def tiles(self) -> Iterator[Tile]:
+        """The score of every pair, once."""
+        everyone = np.arange(len(self))
+        for rows in blocks(everyone):
+            for cols in blocks(everyone[rows[0] + 1 :], _TILE_COLUMNS):
+                yield Tile(rows, cols, self.scores(rows, cols), rows[:, None] < cols)
+
     def _bits(self, positions: Positions) -> Templates:
         """The templates at `positions`, without the cost of selecting their labels."""
         codes, masks = self.templates.packed_codes, self.templates.packed_masks
@@ -75,16 +102,9 @@ class Study:
         )
 
 
-def row_blocks(positions: Positions) -> Iterator[Positions]:
-    return _chunks(positions, _TILE[0])
-
-
-def column_blocks(positions: Positions) -> Iterator[Positions]:
-    return _chunks(positions, _TILE[1])
-
-
-def _chunks(positions: Positions, size: int) -> Iterator[Positions]:
-    return (positions[start : start + size] for start in range(0, len(positions), size))
+def blocks(positions: Positions, size: int | None = None) -> Iterator[Positions]:
+    step = size or _TILE_ROWS
+    return (positions[start : start + step] for start in range(0, len(positions), step))
 
 
 def _class_keys(ids: Iterable[str], templates: Templates) -> list[tuple[str, str | None]]:
