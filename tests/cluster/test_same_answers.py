@@ -32,7 +32,7 @@ def contents(gallery):
 
 @pytest.fixture(scope="module")
 def probes(people):
-    members = synthetic.recapture(people[1][::40], distance=0.25, seed=1)
+    members = synthetic.recapture(people[1][::40], distance=0.1, seed=1)
     return Templates.concatenate([members, BLANK, synthetic.codes(5, seed=9)])
 
 
