@@ -22,7 +22,7 @@ from irisdex.templates import MAX_BITS, Templates, require_templates
 MAGIC = b"PK"
 MAX_TEXT = 16_384
 
-_BATCH_BYTES = 64 << 20
+_BATCH_BYTES = 32 << 20
 _MAX_BATCH = 65_536
 _MAX_ARRAYS = 1000
 _MAX_DEFLATE_RATIO = 1032
@@ -50,7 +50,7 @@ def read_set(path: FilePath) -> Batch:
 
 
 def read_batches(path: FilePath, size: int | None = None) -> Iterator[Batch]:
-    """A set in batches of `size` templates (by default, about 64 MB), in bounded memory.
+    """A set in batches of `size` templates (by default, 32 to 128 MB), in bounded memory.
 
     The checksums are verified before the first batch, so damaged bits are never handed out.
     """
@@ -133,10 +133,10 @@ class _Archive:
         self.count = 1 if self._single else codes.shape[0]
         for name, column in self._columns.items():
             self._check(name, column, codes)
-        row_bytes = sum(self._members[name].file_size for name in self._columns) // (
-            self.count or 1
-        )
-        self.batch_size = min(max(_BATCH_BYTES // (row_bytes or 1), 1), _MAX_BATCH)
+        # Large batches make for few commits, which matters more the more there is to enrol.
+        total = sum(self._members[name].file_size for name in self._columns)
+        batch_bytes = min(max(total // 16, _BATCH_BYTES), 4 * _BATCH_BYTES)
+        self.batch_size = min(max(self.count * batch_bytes // total, 1), _MAX_BATCH)
 
     def take(self, count: int) -> Batch:
         """The next `count` templates."""
