@@ -104,8 +104,9 @@ def test_a_scheduler_that_does_not_answer_is_an_error():
     pytest.importorskip("distributed")
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
-        with pytest.raises(irisdex.GalleryError, match="cannot connect"):
+        with pytest.raises(irisdex.GalleryError, match="cannot connect") as caught:
             connect(f"tcp://127.0.0.1:{silent.getsockname()[1]}", timeout=0.2)
+    assert caught.traceback[-1].locals["client"].status == "closed"  # else exit would hang
 
 
 def test_without_dask_the_extra_is_named_and_splitting_works(codes, tmp_path):

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -38,15 +38,16 @@ def connect(address: str, *, timeout: float = _WORKER_RESTART_SECONDS) -> Client
         raise InputError(
             f"expected a scheduler's address, such as tls://HOST:8786, got {address!r}"
         )
-    try:
-        client = distributed.Client(address, timeout=timeout, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise GalleryError(f"cannot connect to the scheduler at {address}: {error}") from error
-    try:
+    # A client that failed to start must be closed too, or it holds up the interpreter's exit.
+    client = distributed.Client.__new__(distributed.Client)
+    with ExitStack() as on_failure:
+        on_failure.callback(client.close)
+        try:
+            client.__init__(address, timeout=timeout, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise GalleryError(f"cannot connect to the scheduler at {address}: {error}") from error
         Workers(client, timeout).threads()
-    except BaseException:
-        client.close()
-        raise
+        on_failure.pop_all()
     return cast("Client", client)
 
 
