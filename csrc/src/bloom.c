@@ -103,16 +103,16 @@ typedef struct {
 
 static irisdex_status score_run(void *context, ix_member member, uint64_t task) {
     const scoring *all = context;
-    size_t filters = all->nodes->filters, words = all->nodes->words;
+    size_t filters = all->nodes->filters, words = all->nodes->words, each = filters * words;
     size_t first = (size_t)task * RUN, end = IX_MIN(first + RUN, all->count);
     for (size_t i = first; i < end; i++) {
-        uint64_t probe = all->pairs[2 * i], node = all->pairs[2 * i + 1];
-        if (probe >= all->probes->count || node >= all->nodes->count) {
+        const uint64_t *pair = all->pairs + 2 * i, *next = i + 1 < end ? pair + 2 : pair;
+        if (pair[0] >= all->probes->count || IX_MAX(pair[1], next[1]) >= all->nodes->count) {
             return ix_fail(IRISDEX_INVALID, "a pair names a probe or a node past the last");
         }
         all->scores[i] = all->kernel->papers.dissimilarity(
-            all->probes->bits + probe * filters * words, all->nodes->bits + node * filters * words,
-            filters, words);
+            all->probes->bits + pair[0] * each, all->nodes->bits + pair[1] * each,
+            all->nodes->bits + next[1] * each, filters, words);
     }
     return ix_advance(member, end - first);
 }

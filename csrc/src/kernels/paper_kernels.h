@@ -29,8 +29,9 @@ typedef struct {
     /* Reads each column of `height` rows, at one byte a bit, as a number. */
     void (*column_indices)(const uint8_t *bits, size_t cols, uint32_t height, uint32_t *out);
 
-    /* The DS of two sets of filters. */
-    double (*dissimilarity)(const uint64_t *a, const uint64_t *b, size_t filters, size_t words);
+    /* The DS of two sets of filters. Meanwhile prefetches a third, `next`. */
+    double (*dissimilarity)(const uint64_t *a, const uint64_t *b, const uint64_t *next,
+                            size_t filters, size_t words);
 
     /* Compares at most 64 shifts of a probe with one group, which may have masks only if the
      * probe has. A count is d in the low half and, with masks, n in the high half. Bit s of

@@ -34,10 +34,12 @@ INLINE uint64_t filter_weights(const uint64_t *a, const uint64_t *b, size_t word
     return weights;
 }
 
-static double dissimilarity(const uint64_t *a, const uint64_t *b, size_t filters, size_t words) {
+static double dissimilarity(const uint64_t *a, const uint64_t *b, const uint64_t *next,
+                            size_t filters, size_t words) {
     double sum = 0;
     size_t counted = 0;
     for (size_t at = 0; at < filters * words; at += words) {
+        for (size_t line = 0; line < words; line += IX_WORDS) __builtin_prefetch(next + at + line);
         uint64_t weights = filter_weights(a + at, b + at, words);
         uint32_t in_a = weights >> WEIGHT_BITS & WEIGHT_MASK;
         uint32_t in_b = (uint32_t)(weights >> 2 * WEIGHT_BITS);

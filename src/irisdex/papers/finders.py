@@ -95,7 +95,11 @@ class TreeFinder:
             ),
             strict=True,
         )
-        merged = [np.unique(np.concatenate(each)) for each in zip(*keys, strict=True)]
+        most = max(32, branches // 8)  # Leaves rank a mate far better than nodes do.
+        merged = [
+            np.unique(np.concatenate([leaves[:most] for leaves in each]))
+            for each in zip(*keys, strict=True)
+        ]
         return Branches(merged, np.sum(comparisons, axis=0))
 
     def _tall(self, templates: Templates) -> Templates:
