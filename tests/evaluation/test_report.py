@@ -111,6 +111,16 @@ def test_command_on_images(tmp_path):
     assert Page((out / "report.html").read_text("utf-8")).tags.count("img") == 2 * (9 + 20) + 1
 
 
+def test_command_warns_of_two_eyes_in_one_class(labelled, tmp_path):
+    names = [f"p{at // 8}/{'LR'[at // 4 % 2]}{at}" for at in range(24)]
+    irisdex.save(tmp_path / "set.npz", labelled(6)[1].replace(names=names, eyes=None))
+    source = tmp_path / "set.npz", "--out", tmp_path, "--method", "exact"
+    assert "each class is one eye" in run(*source).stderr
+    assert "each class is one eye" in (tmp_path / "report.html").read_text("utf-8")
+    result = run(*source, "--pattern", "{id}/{eye}#")
+    assert "of 6 eyes" in result.stdout and "warning" not in result.stderr
+
+
 def test_command_says_why_nothing_could_be_done(labelled, tmp_path):
     irisdex.save(tmp_path / "set.npz", labelled(3, 1)[1])
     result = run(tmp_path / "set.npz", "--out", tmp_path / "out")

@@ -11,7 +11,7 @@ import click
 
 from irisdex import evaluation
 from irisdex.cli import console, options
-from irisdex.evaluation.report import FILES, brief, percent
+from irisdex.evaluation.report import FILES, brief, layout_warning, percent
 from irisdex.evaluation.results import Evaluation, OperatingPoint, Suspect
 from irisdex.formats.files import make_folder
 
@@ -97,6 +97,8 @@ def command(
     else:
         console.say(*_figures(result), "", *_methods(result), "", *_suspects(result))
         console.say("", f"Report: {page}")
+    if warning := layout_warning(result):
+        console.complain(f"warning: {warning}")
     tally.exit()
 
 

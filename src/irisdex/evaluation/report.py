@@ -53,6 +53,7 @@ def to_html(
     return pages.get_template("report.html.jinja").render(
         **vars(evaluation),
         title=title,
+        warning=layout_warning(evaluation),
         charts=_all_charts(evaluation),
         size=(_charts.WIDTH, _charts.HEIGHT),
         picture=functools.cache(lambda name: _thumbnail(files[name]) if name in files else None),
@@ -76,6 +77,17 @@ def save_report(
             to_html(evaluation, title=title, images=images).encode(errors="backslashreplace")
         )
     return page
+
+
+def layout_warning(evaluation: Evaluation) -> str | None:
+    """Advice for the commonest mistake: folders that do not hold one eye each."""
+    splits = sum(suspect.kind == "split" for suspect in evaluation.suspected_label_errors)
+    if 2 * splits <= evaluation.dataset.classes:
+        return None
+    return (
+        "Most classes hold captures that do not match one another. Check that each class is one "
+        "eye: left and right need folders named L and R, or a pattern that finds them in the name."
+    )
 
 
 def percent(rate: float | None) -> str:
