@@ -42,10 +42,8 @@ class EyeFinder:
                 break
             score, eye = self._around(pyramid, spot)
             tried = [(score, eye)]
-            if score < self.certain and rank < 2 and eye[0].radius > 25:
-                # The spot may be a dark iris, with a pupil too faint for the search.
-                x, y, radius = eye[0].x, eye[0].y, eye[0].radius
-                tried += [self._around(pyramid, Boundary(x, y, k * radius)) for k in (0.45, 0.28)]
+            if score < self.certain and rank < 2:
+                tried += [self._around(pyramid, other) for other in _second_guesses(*eye)]
             best = max(best, *tried, key=lambda each: each[0])
         return best
 
@@ -54,6 +52,16 @@ class EyeFinder:
         iris = self.iris(pyramid, pupil)
         # Specks among lashes and glints often look like a tiny eye.
         return likeness(pyramid, pupil, iris) * min(iris.radius / 30, 1), (pupil, iris)
+
+
+def _second_guesses(pupil: Boundary, iris: Boundary) -> list[Boundary]:
+    """Where the pupil is, if a doubtful eye is one ring too far in or too far out."""
+    guesses = []
+    if iris.support > pupil.support:
+        guesses.append(iris)  # The "pupil" may be the middle of a ring of glints.
+    if pupil.radius > 25:  # It may be a dark iris, whose own pupil is too faint for the search.
+        guesses += [Boundary(pupil.x, pupil.y, share * pupil.radius) for share in (0.45, 0.28)]
+    return guesses
 
 
 def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:

@@ -37,7 +37,7 @@ class Gate:
     usable_iris_area: float = 22.0
     sharpness: float = 42.0
     texture_contrast: float = 0.2
-    texture_to_noise: float = 1.35
+    texture_to_noise: float = 1.2
     texture_isotropy: float = 0.3
 
     def frame(self, image: Array) -> str | None:
