@@ -5,18 +5,18 @@ set(header ${CMAKE_CURRENT_SOURCE_DIR}/include/irisdex.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
 file(STRINGS ${header} version REGEX "define IRISDEX_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+
+# Before project(), which on Windows would choose Debug.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release or RelWithDebInfo")
+  option(BUILD_SHARED_LIBS "Build a shared library instead of a static one" ON)
+endif()
 project(irisdex VERSION ${version} DESCRIPTION "1:N iris identification" LANGUAGES C)
 
 if(NOT CMAKE_C_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
   message(FATAL_ERROR "irisdex needs GCC or Clang. On Windows, use clang, clang-cl or MinGW.")
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
-  option(BUILD_SHARED_LIBS "Build a shared library instead of a static one" ON)
-  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release or RelWithDebInfo" FORCE)
-  endif()
-endif()
 option(IRISDEX_TESTS "Build the tests" OFF)
 option(IRISDEX_WERROR "Treat warnings as errors" OFF)
 
