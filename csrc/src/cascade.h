@@ -5,23 +5,13 @@
 
 #include "query.h"
 
-#define IX_WAITING 4
+/* Holds a block's votes for those of the queries that are cascaded. */
+irisdex_status ix_cascade_vote(ix_query *queries, size_t count, uint64_t block);
 
-/* One thread's latest winners, which wait while their templates are being loaded. */
-typedef struct {
-    struct ix_winner {
-        ix_query *query; /* NULL in an empty place */
-        uint64_t slot;
-        uint32_t window;
-    } waiting[IX_WAITING];
-    unsigned next;
-} ix_cascade;
+/* Takes one query's winners from that vote. They may be left waiting. */
+irisdex_status ix_cascade_collect(ix_query *query, uint64_t block);
 
-/* Searches a block for one query. With `first_visit`, the planes are taken to be out of cache. */
-irisdex_status ix_cascade_block(ix_cascade *cascade, ix_query *query, uint64_t block,
-                                bool first_visit);
-
-/* Decides on the winners that are still waiting. */
-irisdex_status ix_cascade_drain(ix_cascade *cascade);
+/* Decides on the winners that are waiting. */
+irisdex_status ix_cascade_drain(ix_query *query);
 
 #endif

@@ -18,11 +18,11 @@
 typedef struct {
     uint32_t windows, points, slabs;
     uint32_t *rows;     /* the probe's row at which each window starts */
-    uint16_t *starts;   /* each window's counter: its top bit ends up set in the winners */
-    ix_vote *votes;     /* slab after slab, one a window */
+    ix_vote *votes;     /* one a window for each slab, then for a second chance */
     uint64_t vote_bits; /* compared for each slot */
     double cost;        /* expected nanoseconds for each slot */
 
+    ix_counter *counters;       /* one a window */
     struct ix_sketch *sketches; /* the probe's, at each shift */
     uint16_t *offsets;
 } ix_plan;

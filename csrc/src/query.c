@@ -33,15 +33,12 @@ irisdex_status ix_score_slot(ix_query *query, uint64_t slot, ix_entry entry) {
                  ix_compare_one(&query->probe, ix_stored(query->index, slot, entry)));
 }
 
-void ix_prefetch_slot(const irisdex_index *index, uint64_t slot) {
-    if (slot >= index->view.slots) return;
-    const uint8_t *code = ix_item(index, IRISDEX_CODES, slot);
-    const uint8_t *mask = ix_masks_reach(index, slot) ? ix_item(index, IRISDEX_MASKS, slot) : code;
-    __builtin_prefetch(ix_item(index, IRISDEX_ENTRIES, slot));
-    for (size_t at = 0; at < IX_MIN(index->layout.shape.stride, 4096); at += IX_LINE) {
-        __builtin_prefetch(code + at, 0, 2);
-        __builtin_prefetch(mask + at, 0, 2);
-    }
+void ix_warm_slot(const irisdex_index *index, uint64_t slot) {
+    if (ix_is_hidden(index, slot)) return;
+    const volatile uint8_t *code = ix_item(index, IRISDEX_CODES, slot), *mask = code;
+    if (ix_masks_reach(index, slot)) mask = ix_item(index, IRISDEX_MASKS, slot);
+    (void)*(const volatile uint8_t *)ix_item(index, IRISDEX_ENTRIES, slot);
+    for (size_t at = 0; at < index->layout.shape.stride; at += IX_LINE) (void)code[at], (void)mask[at];
 }
 
 static irisdex_status score_tile(ix_query *query, uint64_t first) {
@@ -82,7 +79,9 @@ static irisdex_status score_tile(ix_query *query, uint64_t first) {
 static irisdex_status score_subset(ix_query *query, uint64_t first, uint64_t end) {
     const uint64_t *slots = query->options->slots, count = query->options->slot_count;
     for (uint64_t i = ix_lower_bound(slots, count, first); i < count && slots[i] < end; i++) {
-        if (i + 1 < count) ix_prefetch_slot(query->index, slots[i + 1]);
+        for (uint64_t j = i; i % IX_WARM == 0 && j < IX_MIN(i + IX_WARM, count); j++) {
+            ix_warm_slot(query->index, slots[j]);
+        }
         IX_TRY(ix_verify_slot(query->index, slots[i]));
         ix_entry entry = ix_entry_at(query->index, slots[i]);
         if (ix_in_use(entry)) IX_TRY(ix_score_slot(query, slots[i], entry));

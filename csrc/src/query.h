@@ -6,12 +6,19 @@
 #include "plan.h"
 #include "results.h"
 
+#define IX_WARM 64
+
 typedef struct {
     const irisdex_index *index;
     const irisdex_options *options; /* with the threshold filled in */
     ix_probe probe;
     ix_plan plan;
     bool cascaded;
+    struct ix_winner {
+        uint64_t slot;
+        uint32_t window;
+    } winners[IX_WARM]; /* waiting to be confirmed */
+    size_t winner_count;
 
     uint64_t number;     /* goes into each match */
     uint64_t first_slot; /* earlier ones are left out */
@@ -38,7 +45,8 @@ irisdex_status ix_score_slot(ix_query *query, uint64_t slot, ix_entry entry);
 /* Scores each slot of a block that the search covers. */
 irisdex_status ix_score_block(ix_query *query, uint64_t block);
 
-/* Starts to load a slot's template, if it has one. */
-void ix_prefetch_slot(const irisdex_index *index, uint64_t slot);
+/* Reads a slot's template into the cache, if it has one. Doing so for IX_WARM slots in a row
+ * lets their loads overlap; prefetch instructions for so many scattered lines get dropped. */
+void ix_warm_slot(const irisdex_index *index, uint64_t slot);
 
 #endif

@@ -14,7 +14,7 @@
 
 /* Nanoseconds, as in plan.c. */
 #define PLANNING_TIME 100e3 /* with room to spare: where it is close, exact is the better choice */
-#define LEAST_SLOT_TIME 1.0
+#define LEAST_SLOT_TIME 3.0
 #define CASCADE_SHARE 0.6 /* of the exact scan's time, which its forecast must beat */
 
 typedef struct {
@@ -22,7 +22,6 @@ typedef struct {
     size_t ready;   /* queries that have their memory */
     size_t count;   /* those in use */
     uint64_t group; /* that they hold, plus one */
-    ix_cascade cascade;
     ix_matches found;
 } worker;
 
@@ -103,21 +102,16 @@ static irisdex_status scan(const search *all, ix_member member, uint64_t first, 
     worker *self = &all->workers[member.number];
     uint64_t reported = first, bits = 0;
     for (uint64_t block = first; (block = skip_to_subset(&all->options, block)) < end; block++) {
-        bool first_visit = true;
+        IX_TRY(ix_cascade_vote(self->queries, self->count, block));
         for (ix_query *query = self->queries; query < self->queries + self->count; query++) {
             uint64_t before = query->work_bits;
-            if (query->cascaded) {
-                IX_TRY(ix_cascade_block(&self->cascade, query, block, first_visit));
-                first_visit = false;
-            } else {
-                IX_TRY(ix_score_block(query, block));
-            }
+            IX_TRY(query->cascaded ? ix_cascade_collect(query, block) : ix_score_block(query, block));
             if ((bits += query->work_bits - before) < ADVANCE_BITS) continue;
             IX_TRY(ix_advance(member, (block - reported) * probes));
             reported = block, bits = 0;
         }
     }
-    IX_TRY(ix_cascade_drain(&self->cascade));
+    for (size_t i = 0; i < self->count; i++) IX_TRY(ix_cascade_drain(&self->queries[i]));
     return ix_advance(member, (end - reported) * probes);
 }
 

@@ -8,6 +8,13 @@
 #error "irisdex and its stored format are little-endian"
 #endif
 
+/* The set bits of a word, outside the kernels, where the CPU may have no instruction for it. */
+static inline unsigned ix_ones(uint64_t x) {
+    x -= x >> 1 & UINT64_C(0x5555555555555555);
+    x = (x & UINT64_C(0x3333333333333333)) + (x >> 2 & UINT64_C(0x3333333333333333));
+    return (unsigned)(((x + (x >> 4)) & UINT64_C(0x0F0F0F0F0F0F0F0F)) * (UINT64_MAX / 255) >> 56);
+}
+
 typedef struct {
     uint32_t rows, cols, bits;
     size_t bytes;  /* packed */

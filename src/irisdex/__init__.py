@@ -14,6 +14,7 @@ from irisdex.errors import (
 )
 
 if TYPE_CHECKING:
+    from irisdex._core import kernel
     from irisdex.encoder import encode
     from irisdex.formats import load, save
     from irisdex.gallery import Gallery
@@ -32,6 +33,7 @@ __all__ = [
     "UnusableTemplateError",
     "compare",
     "encode",
+    "kernel",
     "load",
     "save",
 ]
@@ -42,12 +44,15 @@ _HOMES = {
     "Templates": "templates",
     "compare": "matching",
     "encode": "encoder",
+    "kernel": "_core",
     "load": "formats",
     "save": "formats",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("irisdex._core").version()
     if name not in _HOMES:
         raise AttributeError(f"module 'irisdex' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"irisdex.{_HOMES[name]}"), name)

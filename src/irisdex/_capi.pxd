@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 cdef extern from "irisdex.h" nogil:
     """
-    static const irisdex_options default_options = IRISDEX_OPTIONS_INIT;
+    #define default_options ((irisdex_options)IRISDEX_OPTIONS_INIT)
     """
     ctypedef int32_t irisdex_status
     enum:

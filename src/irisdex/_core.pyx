@@ -312,6 +312,7 @@ def version():
 
 
 def kernel():
+    """The name of the kernel in use: "portable", "avx2", "avx512" or "neon"."""
     cdef const char *name = irisdex_kernel()
     check(IRISDEX_OK if name else IRISDEX_INVALID)
     return name.decode()

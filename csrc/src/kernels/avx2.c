@@ -8,7 +8,7 @@
 
 #define TABLE ix_avx2_kernels
 #define NAME "avx2"
-#define HELD 4
+#define HELD_ROWS 1
 #define TALLY_RUN 31 /* a count in each byte */
 
 INLINE vec tally(vec sum, vec x) {

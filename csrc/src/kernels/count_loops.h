@@ -1,66 +1,75 @@
 /* XOR and popcount distances. See loops.h for the vocabulary. */
 
+enum { ONE_RUN = TALLY_RUN * VEC_BYTES >= IRISDEX_MAX_BITS / 8 };
 enum masking { NO_MASKS, ONE_MASK, BOTH_MASKS };
 
-/* One template against HELD others. A lane holds d in its low half and n in its high half,
+/* `rows` templates against HELD others. A lane holds d in its low half and n in its high half,
  * so that one sum over the lanes gives an ix_count. */
-INLINE void count_held(enum masking masking, ix_rows one, ix_rows held, size_t stride,
-                       size_t bytes, uint64_t *out) {
-    vec sums[HELD] = {{0}};
-    for (size_t at = 0; at < bytes;) {
-        size_t end = bytes - at < TALLY_RUN * VEC_BYTES ? bytes : at + TALLY_RUN * VEC_BYTES;
-        vec d[HELD] = {{0}}, n[HELD] = {{0}};
+INLINE void count_held(enum masking masking, size_t rows, ix_rows each, ix_rows held, size_t stride,
+                       uint32_t bits, ix_count *out) {
+    vec sums[HELD_ROWS][HELD] = {{{0}}};
+    for (size_t at = 0; at < stride;) {
+        size_t end = ONE_RUN ? stride : IX_MIN(at + TALLY_RUN * VEC_BYTES, stride);
+        vec d[HELD_ROWS][HELD] = {{{0}}}, n[HELD_ROWS][HELD] = {{{0}}};
         do {
-            vec code = load(one.codes + at);
-            vec mask = masking == NO_MASKS ? ~(vec){0} : load(one.masks + at);
-            if (masking == ONE_MASK) n[0] = tally(n[0], mask);
+            vec codes[HELD_ROWS], masks[HELD_ROWS];
+            UNROLL for (size_t r = 0; r < rows; r++) {
+                codes[r] = load(each.codes + r * stride + at);
+                masks[r] = masking == NO_MASKS ? ~(vec){0} : load(each.masks + r * stride + at);
+                if (masking == ONE_MASK) n[r][0] = tally(n[r][0], masks[r]);
+            }
             UNROLL for (size_t i = 0; i < HELD; i++) {
-                vec other = load(held.codes + i * stride + at);
-                if (masking == NO_MASKS) {
-                    d[i] = tally(d[i], code ^ other);
-                } else if (masking == ONE_MASK) {
-                    d[i] = tally(d[i], differing(other, code, mask));
-                } else {
-                    vec both = mask & load(held.masks + i * stride + at);
-                    n[i] = tally(n[i], both);
-                    d[i] = tally(d[i], differing(other, code, both));
+                vec code = load_once(held.codes + i * stride + at);
+                vec mask = masking == BOTH_MASKS ? load_once(held.masks + i * stride + at) : ~(vec){0};
+                UNROLL for (size_t r = 0; r < rows; r++) {
+                    vec both = mask & masks[r];
+                    if (masking == BOTH_MASKS) n[r][i] = tally(n[r][i], both);
+                    d[r][i] = tally(d[r][i], masking == NO_MASKS ? code ^ codes[r]
+                                                                 : differing(code, codes[r], both));
                 }
             }
         } while ((at += VEC_BYTES) < end);
-        UNROLL for (size_t i = 0; i < HELD; i++) {
-            sums[i] += widen(d[i]) | widen(n[masking == BOTH_MASKS ? i : 0]) << 32;
+        UNROLL for (size_t r = 0; r < rows; r++) {
+            UNROLL for (size_t i = 0; i < HELD; i++) {
+                sums[r][i] += widen(d[r][i]) | widen(n[r][masking == BOTH_MASKS ? i : 0]) << 32;
+            }
         }
+        if (ONE_RUN) break;
     }
-    totals(sums, out);
+    UNROLL for (size_t r = 0; r < rows; r++) {
+        uint64_t counts[HELD];
+        totals(sums[r], counts);
+        UNROLL for (size_t i = 0; i < HELD && masking == NO_MASKS; i++) {
+            counts[i] |= (uint64_t)bits << 32;
+        }
+        memcpy(out + r * IX_TILE, counts, sizeof counts);
+    }
 }
 
-INLINE void count_eight(enum masking masking, ix_rows one, ix_rows tile, size_t stride,
-                        size_t bytes, uint32_t bits, ix_count *out) {
-    uint64_t counts[IX_TILE];
-    for (size_t i = 0; i < IX_TILE; i += HELD) {
-        ix_rows held = {tile.codes + i * stride,
-                        masking == BOTH_MASKS ? tile.masks + i * stride : NULL};
-        count_held(masking, one, held, stride, bytes, counts + i);
-    }
-    if (masking == NO_MASKS) {
-        UNROLL for (size_t i = 0; i < IX_TILE; i++) counts[i] |= (uint64_t)bits << 32;
-    }
-    memcpy(out, counts, sizeof counts);
+INLINE ix_rows rows_after(enum masking needs, enum masking masking, ix_rows rows, size_t bytes) {
+    return (ix_rows){rows.codes + bytes, masking >= needs ? rows.masks + bytes : NULL};
 }
 
 INLINE void count_each(enum masking masking, ix_rows each, size_t count, ix_rows tile,
                        size_t stride, uint32_t bits, ix_rows next, ix_count (*out)[IX_TILE]) {
     /* A share of the prefetches before each row hides them behind the arithmetic. */
-    size_t wanted = next.codes ? IX_TILE * stride : 0, fetched = 0;
-    size_t share = wanted ? wanted / count + 1 : 0;
-    for (size_t row = 0; row < count; row++) {
-        for (; fetched < wanted && fetched < (row + 1) * share; fetched += IX_LINE) {
-            __builtin_prefetch(next.codes + fetched, 0, 2);
-            if (masking == BOTH_MASKS) __builtin_prefetch(next.masks + fetched, 0, 2);
+    size_t wanted = next.codes ? HELD * stride : 0, share = wanted ? wanted / count + 1 : 0;
+    for (size_t i = 0; i < IX_TILE; i += HELD) {
+        ix_rows held = rows_after(BOTH_MASKS, masking, tile, i * stride);
+        ix_rows coming = i + HELD < IX_TILE ? rows_after(BOTH_MASKS, masking, held, HELD * stride)
+                                            : next;
+        for (size_t row = 0, fetched = 0; row < count; row += HELD_ROWS) {
+            for (; fetched < IX_MIN((row + HELD_ROWS) * share, wanted); fetched += IX_LINE) {
+                __builtin_prefetch(coming.codes + fetched, 0, 2);
+                if (masking == BOTH_MASKS) __builtin_prefetch(coming.masks + fetched, 0, 2);
+            }
+            ix_rows some = rows_after(ONE_MASK, masking, each, row * stride);
+            if (row + HELD_ROWS <= count) {
+                count_held(masking, HELD_ROWS, some, held, stride, bits, out[row] + i);
+            } else {
+                count_held(masking, 1, some, held, stride, bits, out[row] + i);
+            }
         }
-        ix_rows one = {each.codes + row * stride,
-                       masking == NO_MASKS ? NULL : each.masks + row * stride};
-        count_eight(masking, one, tile, stride, stride, bits, out[row]);
     }
 }
 

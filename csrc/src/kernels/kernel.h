@@ -27,22 +27,27 @@ typedef struct {
     float linear, square;
 } ix_bound;
 
-/* Part of a vote among a block's planes: each slot loses one for a 1 in any of the first `zeros`
- * planes and gains one for a 1 in any of the next `ones`. Both are multiples of 8. */
+/* A step in a vote among a block's planes: each slot loses one for a 1 in any of the first
+ * `zeros` planes and gains one for a 1 in any of the next `ones`; both are multiples of 8. Then,
+ * unless `cut` is 0, the slots whose counter has reached it win. */
 typedef struct {
     const uint16_t *offsets; /* of the planes in their block, in words */
-    uint16_t zeros, ones;
+    uint16_t zeros, ones, cut;
+    uint16_t start; /* of the counter, in a first step */
 } ix_vote;
 
 /* A number for each slot of a block, low bit first. */
 #define IX_COUNTER_BITS 11
 typedef struct {
     _Alignas(IX_LINE) uint64_t bits[IX_COUNTER_BITS][IX_WORDS];
+    uint64_t won[IX_WORDS];
 } ix_counter;
 
+/* Memory to prefetch: from `at` on, IX_PREFETCHES times `step` bytes for each eight planes. */
+#define IX_PREFETCHES 4
 typedef struct {
     const uint8_t *at;
-    size_t lines;
+    size_t step;
 } ix_ahead;
 
 typedef struct ix_kernels {
@@ -56,10 +61,10 @@ typedef struct ix_kernels {
     /* Bit i is set if column i passes in any of the rows. */
     unsigned (*sift)(const ix_count (*rows)[IX_TILE], size_t count, ix_bound bound);
 
-    /* Adds each vote to its counter, which first takes its value from `starts` unless that is
-     * NULL. Meanwhile prefetches `ahead`. */
-    void (*vote)(const uint8_t *block, const ix_vote *votes, size_t count, const uint16_t *starts,
-                 ix_ahead ahead, ix_counter *counters);
+    /* Applies each vote to its counter, which with `first` starts afresh. Meanwhile
+     * prefetches `ahead` and moves it on, unless that is NULL. */
+    void (*vote)(const uint8_t *block, const ix_vote *votes, size_t count, bool first,
+                 ix_ahead *ahead, ix_counter *counters);
 
     /* Eight 64 x 64 bit matrices at once: bit i of [j][w] swaps with bit j of [i][w]. */
     void (*transpose)(uint64_t matrix[64][IX_WORDS]);

@@ -2,7 +2,7 @@
  * following, and includes this file to get its table.
  *
  *   TABLE, NAME           the table's symbol and the kernel's name
- *   HELD                  templates whose tallies fit in the registers; divides IX_TILE
+ *   HELD_ROWS             1 or 2: that many rows of HELD tallies, twice, fit in the registers
  *   tally(sum, x)         adds the set bits of x to a sum that starts as zeros
  *   TALLY_RUN             how often that may be done before the sum could overflow
  *   widen(sum)            such a sum as one count in each 64-bit lane
@@ -13,7 +13,8 @@
 #ifndef OWN_LOGIC
 INLINE vec differing(vec a, vec b, vec mask) { return (a ^ b) & mask; }
 INLINE vec parity(vec a, vec b, vec c) { return a ^ b ^ c; }
-INLINE vec majority(vec a, vec b, vec c) { return (a & b) | ((a ^ b) & c); }
+/* The carry of a full adder, given the sum that its third input made with a and b. */
+INLINE vec carry_of(vec a, vec b, vec sum) { return (a & b) | ((a ^ b) & ~sum); }
 #endif
 
 #include "count_loops.h"

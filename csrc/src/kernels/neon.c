@@ -8,7 +8,7 @@
 
 #define TABLE ix_neon_kernels
 #define NAME "neon"
-#define HELD 8
+#define HELD_ROWS 2
 #define TALLY_RUN 31 /* a count in each byte */
 
 INLINE vec tally(vec sum, vec x) { return (vec)vaddq_u8((uint8x16_t)sum, vcntq_u8((uint8x16_t)x)); }
@@ -24,8 +24,8 @@ INLINE void totals(const vec *v, uint64_t *out) {
 #define OWN_LOGIC
 INLINE vec differing(vec a, vec b, vec mask) { return (a ^ b) & mask; }
 INLINE vec parity(vec a, vec b, vec c) { return a ^ b ^ c; }
-INLINE vec majority(vec a, vec b, vec c) {
-    return (vec)vbslq_u64((uint64x2_t)(a ^ b), (uint64x2_t)c, (uint64x2_t)a);
+INLINE vec carry_of(vec a, vec b, vec sum) {
+    return (vec)vbslq_u64((uint64x2_t)(a ^ b), (uint64x2_t)~sum, (uint64x2_t)a);
 }
 
 #include "loops.h"

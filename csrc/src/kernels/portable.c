@@ -4,7 +4,7 @@
 
 #define TABLE ix_portable_kernels
 #define NAME "portable"
-#define HELD 4
+#define HELD_ROWS 1
 #define TALLY_RUN 31 /* a count in each byte */
 
 INLINE vec tally(vec sum, vec x) {

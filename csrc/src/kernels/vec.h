@@ -4,15 +4,28 @@
 #include "kernel.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define PRAGMA(text) _Pragma(#text)
-#define UNROLL PRAGMA(GCC unroll 16)
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 16")
+#endif
 #define VEC_WORDS (VEC_BYTES / 8)
+#define HELD 4 /* templates whose tallies a loop keeps in registers */
 
 typedef uint64_t vec __attribute__((vector_size(VEC_BYTES)));
 
 INLINE vec load(const void *from) {
     vec value;
     memcpy(&value, from, sizeof value);
+    return value;
+}
+
+/* Left to itself, GCC loads a value again for each use, which slows the hardware's prefetching. */
+INLINE vec load_once(const void *from) {
+    vec value = load(from);
+#ifdef __AVX512F__
+    __asm__("" : "+v"(value));
+#endif
     return value;
 }
 
