@@ -38,12 +38,14 @@ def plan(rng, present):
     """Random changes, each with the positions in POOL that it is about."""
     present, steps = set(present), []
     for _ in range(4):
-        if rng.random() < 0.55:
+        if not present or rng.random() < 0.55:
             absent = sorted(set(range(len(POOL))) - present)
             steps.append(("add", rng.sample(absent, rng.randint(1, min(9, len(absent))))))
             present |= set(steps[-1][1])
         else:
-            steps.append(("remove", rng.sample(sorted(present)[-40:], rng.randint(1, 5))))
+            steps.append(
+                ("remove", rng.sample(sorted(present)[-40:], rng.randint(1, min(5, len(present)))))
+            )
             present -= set(steps[-1][1])
     return steps
 
@@ -71,6 +73,8 @@ def run_child(folder, steps, kind, nth):
                     except GalleryError:
                         continue
                     os.write(log.fileno(), b"done . %d 0\n" % number)
+            except GalleryError:
+                pass  # the fault struck while a new gallery was being set up
             except BaseException:
                 traceback.print_exc()
                 os._exit(1)
@@ -173,16 +177,20 @@ def inspect(folder, present, steps, log):
 
 
 def trials(count, seed, unsynced, scratch):
-    base, folder = scratch / "base", scratch / "gallery"
-    present = set(range(RESIDENTS)) - {70, 300, 501}
-    with Gallery.create(base) as gallery:
+    filled, new, folder = scratch / "filled", scratch / "new", scratch / "gallery"
+    new.mkdir()
+    (new / "catalogue.sqlite").touch()  # the first thing that Gallery.create does
+    with Gallery.create(filled) as gallery:
         apply(gallery, "add", list(range(RESIDENTS)))
         apply(gallery, "remove", [70, 300, 501])
     tally, failures = collections.Counter(), 0
     for trial in range(count):
         rng = random.Random(f"{seed} {trial}")
+        base, present = filled, set(range(RESIDENTS)) - {70, 300, 501}
+        if rng.random() < 0.2:
+            base, present = new, set()
         steps, kind, power_cut = plan(rng, present), trial % len(KINDS), trial // len(KINDS) % 2
-        nth = rng.randint(1, 600)
+        nth = rng.randint(1, 300)
         while True:
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(base, folder)

@@ -47,7 +47,10 @@ def test_a_flipped_bit_is_found_and_its_owner_named(stored, ids, again, array):
         flip(stored / "planes.bin", HEADER + 100 * 64 + 77 // 8, 1 << 77 % 8)
     else:
         flip(stored / ARRAYS[array], HEADER + 77 * size + 3)
-    with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError):
+    with (
+        Gallery.open(stored) as gallery,
+        pytest.raises(DamagedGalleryError, match=r"gallery: damaged.*slot 77"),
+    ):
         gallery.identify(again[77], method="cascade")
     report, people = repaired(stored)
     lost = [] if ARRAYS[array] == "planes.bin" else [ids[77]]

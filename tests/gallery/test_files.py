@@ -78,6 +78,37 @@ def test_searching_changes_no_file(stored, again):
     assert contents(stored) == before
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_closing_lets_go_of_every_file(stored, eyes):
+    def held():
+        links = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
+        return str(stored) in " ".join(links) + Path("/proc/self/maps").read_text()
+
+    with Gallery.open(stored) as gallery:
+        gallery.add("new", eyes[650])
+        results = gallery.identify(eyes[650], method="bloom-tree")
+        assert held()
+    assert results[0] and not held()
+
+
+@posix
+def test_a_write_that_fails_in_the_background_fails_the_batch(folder):
+    import resource
+
+    codes = synthetic.codes(3000, shape=(8, 256), masks=False)
+    people, limits = [str(at) for at in range(3000)], resource.getrlimit(resource.RLIMIT_FSIZE)
+    with Gallery.create(folder) as gallery:
+        before = contents(folder)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000 * 256, limits[1]))  # all but the last codes
+        try:
+            with pytest.raises(GalleryError, match=r"codes\.bin: cannot be written"):
+                gallery.add(people, codes)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert contents(folder) == before
+        assert gallery.add(people, codes) == 3000
+
+
 @posix
 def test_files_are_private(stored, tmp_path):
     with Gallery.open(stored) as gallery:

@@ -198,6 +198,7 @@ def test_other_bad_arguments_are_refused(gallery, eyes):
         lambda: gallery.duplicates(method="bloom-tree"),
         lambda: gallery.duplicates(slots=(0, 5)),
         lambda: gallery.batches(0),
+        lambda: gallery.identify(eyes[0])[1],
         lambda: gallery.pin_threshold(2),
         lambda: gallery.threshold_for(comparisons=-1),
         lambda: gallery.remove_capture(3),

@@ -124,7 +124,7 @@ class DiskStore(Store):
 
     def _open(self) -> None:
         with closing(self._database.connect()) as connection:
-            if connection.is_blank():
+            if not self.read_only and connection.is_blank():
                 self._initialise(connection)
             connection.require_format()
         with self.session("read") as session:
@@ -140,6 +140,7 @@ class DiskStore(Store):
     def _initialise(self, connection: Connection) -> None:
         """Finish what `create` began, unless templates show that the catalogue was lost."""
         if not any(self._size(name) > _arrays.HEADER for name in _arrays.FILES):
+            _arrays.sync_folder(self.path)  # arrays without a catalogue would look like damage
             with self._turn(wait=True):
                 if connection.is_blank():
                     settings = Settings(salt=os.urandom(16).hex())
@@ -226,13 +227,18 @@ class _DiskSession(Session):
         self._connection, page = self._store._database.begin(SETTINGS)
         try:
             self._load(page)
-        except BaseException:
-            self.__exit__()
+        except BaseException as error:
+            self.__exit__(None, error, None)
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._store._database.end(self._connection)
+        # The index and the catalogue do not know where they are kept.
+        if isinstance(error, DamagedGalleryError) and str(self._store.path) not in str(error):
+            raise DamagedGalleryError(
+                f"{self._store.path}: damaged: {error}; `irisdex check` names the people affected"
+            ) from error
 
     @property
     def index(self) -> _core.Index:

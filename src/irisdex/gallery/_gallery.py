@@ -478,8 +478,8 @@ class Gallery:
         with (
             _disk.drafting(target) as draft,
             Gallery.create(draft) as copy,
-            self._store.session("steady") as source,
             copy._store.session("write") as session,
+            self._store.session("steady") as source,
         ):
             for batch in _everything(source, flag("skip_damaged", skip_damaged), progress, 8):
                 copy._insert(session, batch.ids, batch.templates, vetted=True)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.errors import UnusableTemplateError
-from irisdex.templates import Templates
+from irisdex.templates import Templates, _PositionError
 
 
 class Capture(NamedTuple):
@@ -90,7 +90,12 @@ class Results(Sequence[list[Match]]):
     @overload
     def __getitem__(self, key: slice) -> list[list[Match]]: ...
     def __getitem__(self, key: int | slice) -> list[Match] | list[list[Match]]:
-        at = range(len(self._matches))[key]
+        try:
+            at = range(len(self._matches))[key]
+        except (IndexError, TypeError):
+            raise _PositionError(
+                f"cannot take {key!r} from results for {len(self)} probes"
+            ) from None
         if isinstance(at, range):
             return [self[i] for i in at]
         if at in self.errors:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,6 +21,7 @@ from irisdex.templates import Templates, require_templates
 Flags = NDArray[np.bool_]
 
 _CHUNK = 4096
+_PEOPLE = 1024
 
 
 class Screened(Protocol):
@@ -34,7 +36,6 @@ class Screened(Protocol):
     @property
     def threshold_for(self) -> Callable[..., float]: ...
     def batches(self, *, among: list[str]) -> Iterator[Batch]: ...
-    def templates(self, id: str) -> Templates: ...
     def sample(self) -> Templates | None: ...
     def info(self) -> Info: ...
 
@@ -162,29 +163,50 @@ def _mismatches(
     threshold: float | None,
     max_shift: int,
 ) -> Iterator[Refusal]:
-    options = _core.Options(max_shift=max_shift, threads=1)
-    for id, positions in groups.items():
-        old, new = gallery.templates(id), templates[positions]
-        limit = threshold
-        if limit is None:
-            rates = verification_rates(None)
-            limit = gallery.threshold_for(comparisons=len(old), max_shift=max_shift, **rates)
-        scores = _core.compare(new, old, options)["score"].min(axis=1)
-        # A capture that matches the person vouches for others. Eye labels may be swapped.
-        matched = latest = scores <= limit
-        while latest.any() and not matched.all():
-            close = _core.compare(new, new[latest], options)["score"].min(axis=1) <= limit
-            latest, matched = close & ~matched, close | matched
-        strays = np.flatnonzero(~matched).tolist()
-        eyes, enrolled = new.eyes, set(old.eyes)
-        # If one eye is a stranger's, then an eye that the person has not enrolled is in doubt too.
-        if any(None in enrolled or eyes[at] in (None, *enrolled) for at in strays):
-            for at in strays:
+    @cache
+    def limit(comparisons: int) -> float:
+        if threshold is not None:
+            return threshold
+        rates = verification_rates(None)
+        return gallery.threshold_for(comparisons=comparisons, max_shift=max_shift, **rates)
+
+    options, people = _core.Options(max_shift=max_shift, threads=1), list(groups)
+    for start in range(0, len(people), _PEOPLE):
+        some = people[start : start + _PEOPLE]
+        batches = list(gallery.batches(among=some))
+        owners = [id for batch in batches for id in batch.ids]
+        stored = Templates.concatenate(batch.templates for batch in batches)
+        theirs = _group(owners, np.ones(len(owners), bool), some)
+        given, end = templates[[at for id in some for at in groups[id]]], 0
+        for id in some:
+            old, new = stored[theirs[id]], given[end : (end := end + len(groups[id]))]
+            for at, score in _strays(old, new, limit(len(old)), options):
                 why = (
-                    f"does not match what is enrolled for {id!r} (score {scores[at]:.3f}, "
-                    f"threshold {limit:.3f}), so it may be another person's"
+                    f"does not match what is enrolled for {id!r} (score {score:.3f}, "
+                    f"threshold {limit(len(old)):.3f}), so it may be another person's"
                 )
-                yield Refusal(positions[at], id, "mismatch", why, None, float(scores[at]))
+                yield Refusal(groups[id][at], id, "mismatch", why, None, score)
+
+
+def _strays(
+    old: Templates, new: Templates, threshold: float, options: _core.Options
+) -> list[tuple[int, float]]:
+    """The position and score of each of `new` that may not be of the person who has `old`."""
+    enrolled = set(old.eyes)
+    comparable = [None in enrolled or eye is None or eye in enrolled for eye in new.eyes]
+    if not any(comparable):
+        return []
+    # Any of the person's eyes will do, as labels may be swapped. A match vouches for others.
+    scores = _core.compare(new, old, options)["score"].min(axis=1)
+    matched = latest = scores <= threshold
+    while latest.any() and not matched.all():
+        close = _core.compare(new, new[latest], options)["score"].min(axis=1) <= threshold
+        latest, matched = close & ~matched, close | matched
+    strays = np.flatnonzero(~matched).tolist()
+    # If one eye is a stranger's, then an eye that the person has not enrolled is in doubt too.
+    return (
+        [(at, float(scores[at])) for at in strays] if any(comparable[at] for at in strays) else []
+    )
 
 
 def _suspects(
