@@ -1,0 +1,46 @@
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from irisdex import Gallery
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def run_examples(page):
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
+        exec(example, names)
+    return names
+
+
+def test_the_api_examples_do_what_they_say(capsys):
+    run_examples("python.md")
+    printed = capsys.readouterr().out.splitlines()
+    starts = ["person 7 0.", "person 8 0.", "eve matches 'person 7', who is", "eve person 7 0."]
+    assert [line[: len(start)] for line, start in zip(printed, starts, strict=True)] == starts
+
+
+def test_the_api_page_has_every_public_name_of_a_gallery():
+    page = (DOCS / "python.md").read_text("utf-8")
+    public = [name for name in dir(Gallery) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"[`.]{name}\b", page)] == []
+
+
+def test_the_gallery_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("gallery.md")
+    for name in ("monday", "imported", "repaired"):
+        with Gallery.open(name) as gallery:
+            assert list(gallery) == ["ada", "bob"]
+
+
+def test_the_format_page_is_enough_to_read_a_stored_gallery(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
+    ids, codes = zip(*run_examples("gallery-format.md")["read_codes"](tmp_path / "gallery"), strict=True)
+    with Gallery.open(tmp_path / "gallery") as gallery:
+        [batch] = gallery.batches()
+    assert list(ids) == batch.ids
+    assert np.array_equal(codes, batch.templates.codes)
