@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -134,10 +135,11 @@ class Bench:
 
         names = people(10**8, 10**8 + len(batch))
         irisdex.save(source, batch, ids=names)
+        filler = batch[-1000:]
         size_mb = 2 * batch.packed_codes.nbytes / 1e6
         for size in self.sizes:
             for way in (add, enroll):
-                with Grown(self.folder / f"gallery-{size}") as path:
+                with restored(self.folder / f"gallery-{size}", filler) as path:
                     raw, ours = seconds(write), seconds(way, path, names)
                     plain.unlink()
                 print(
@@ -220,21 +222,21 @@ class Bench:
         )
 
 
-class Grown:
-    """Puts a gallery that has only been added to back as it was, much faster than a copy would."""
-
-    def __init__(self, path):
-        self.catalogue, self.saved = path / "catalogue.sqlite", path.with_name("saved")
-
-    def __enter__(self):
-        shutil.copy(self.catalogue, self.saved)
-        os.sync()
-        return self.catalogue.parent
-
-    def __exit__(self, *_):
-        self.saved.replace(self.catalogue)
-        with Gallery.open(self.catalogue.parent) as gallery:
-            gallery.remove([])  # a writer drops what lies past the catalogue's end
+@contextmanager
+def restored(path, filler):
+    """Undo the adds made meanwhile, so that each run writes at the end of the files."""
+    with Gallery.open(path) as gallery:
+        vacant = gallery.slots - gallery.info().templates
+        gallery.add(f"filler {gallery.slots}", filler[:vacant])
+    catalogue, saved = path / "catalogue.sqlite", path.with_name("saved")
+    shutil.copy(catalogue, saved)
+    os.sync()
+    try:
+        yield path
+    finally:
+        saved.replace(catalogue)
+        with Gallery.open(path) as gallery:
+            gallery.remove([])  # a writer cuts off what lies past the catalogue's end
 
 
 def main():
