@@ -46,9 +46,9 @@ def real_codes():
     if data := os.environ.get("IRISDEX_DATA"):
         codes = irisdex.load(Path(data, "codes", "iitd-lg.npz"))
         others = codes[len(codes) // 2 + 10 :]
-        return codes[: len(codes) // 2], others[::10], others[1::2][:512]
+        return codes[: len(codes) // 2], others[::10], others[1::2][:256]
     codes = synthetic.codes(2048)
-    return codes[:1024], codes[1024:1280], synthetic.recapture(codes[1024:1536])
+    return codes[:1024], codes[1024:1280], synthetic.recapture(codes[1152:1408])
 
 
 @click.group(help=__doc__)

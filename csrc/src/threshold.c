@@ -35,6 +35,10 @@
 
 /* Unturned codes more alike than this, and than chance explains, are taken for one eye. */
 #define SAME_EYE 0.14
+/* Unless a crowd of them is all about equally alike: real captures of one eye vary more. */
+#define CROWD 24
+#define CROWD_WIDENING 1.5
+#define MOST_SHARED 0.25
 
 #define MOST_WORK 1e9 /* codes squared times bits */
 #define BINS 4096
@@ -162,7 +166,7 @@ static summary compare_turned(const panel *sample, const panel *copies) {
 /* Over the codes that resemble no earlier one. Their number goes to `eyes`. */
 static summary compare_unturned(const panel *sample, summary turned, double *eyes) {
     double same_eye = fmax(SAME_EYE, turned.median + 5 * turned.spread);
-    histogram seen = {0};
+    histogram seen = {0}, all = {0};
     ix_count counts[IRISDEX_SAMPLE][IX_TILE];
     bool novel[IRISDEX_SAMPLE];
     *eyes = 0;
@@ -170,15 +174,22 @@ static summary compare_unturned(const panel *sample, summary turned, double *eye
         double values[IRISDEX_SAMPLE];
         count_earlier(sample, i, counts);
         novel[i] = true;
-        for (size_t j = 0; j < i && novel[i]; j++) {
+        for (size_t j = 0; j < i; j++) {
             values[j] = likeness(counts[j][i % IX_TILE], sample->shape.bits);
-            novel[i] = values[j] <= same_eye;
+            novel[i] &= values[j] <= same_eye;
+            record(&all, values[j]);
         }
         if (!novel[i]) continue;
         ++*eyes;
         for (size_t j = 0; j < i; j++) {
             if (novel[j]) record(&seen, values[j]);
         }
+    }
+    summary crowd = summarise(&all, 4, turned.spread);
+    if (sample->count >= CROWD && crowd.median > same_eye / 2 && crowd.median < MOST_SHARED &&
+        crowd.spread < CROWD_WIDENING * turned.spread) {
+        *eyes = (double)sample->count;
+        return crowd;
     }
     return summarise(&seen, 4, turned.spread);
 }
@@ -207,7 +218,7 @@ static ix_scatter scatter(double spread, double tail) {
 static void weigh(summary turned, summary unturned, double eyes, bool unmasked, ix_model *out) {
     double pairs = eyes * (eyes - 1) / 2, bias = fmax(turned.median, 0);
     double evidence = fmax(pairs - 1, 0); /* a lone pair may be two poor captures of one eye */
-    double centre = blend(bias + USUAL_CENTRE * turned.spread, unturned.median, evidence, 16);
+    double centre = blend(bias + USUAL_CENTRE * turned.spread, unturned.median, evidence, 6);
     out->centre = fmax(centre, bias);
 
     double doubt = 1 + 0.4 / (eyes * eyes);

@@ -8,6 +8,8 @@ import pytest
 import irisdex
 from irisdex import Gallery, GalleryError, InputError, Templates, UnusableTemplateError, synthetic
 from irisdex.cluster import ShardedGallery, _dedupe, _search, split
+from irisdex.cluster._register import Register
+from irisdex.cluster._shard import Shard
 
 BLANK = Templates(np.zeros((20, 512), bool))
 
@@ -38,6 +40,7 @@ def probes(people):
 
 def test_identify(sharded, single, probes, monkeypatch):
     monkeypatch.setattr(_search, "_BITS_A_TASK", 10 * 20 * 512)
+    monkeypatch.setattr(_search, "_BYTES_WORTH_SHARING", 30_000)  # for all but the last task
     assert sum(map(len, single.identify(probes[:20]))) == 30
     for options in [
         {},
@@ -210,3 +213,25 @@ def test_backup_export_and_splitting_again(sharded, single, client, tmp_path):
         assert (copy.threshold, copy.check().ok, copy.remove("person 0")) == (0.3, True, 2)
     assert "person 0" in sharded
     assert not [p for p in tmp_path.rglob("*") if p.stat().st_mode & 0o077 and p.name != "shards"]
+
+
+def test_a_national_register_is_planned_in_bounded_memory(tmp_path):
+    register = Register.new(64)
+    shards = [Shard.of(tmp_path, register, number, 1) for number in range(64)]
+    units = list(_dedupe._units(shards, [11_000_000] * 64, range(2**32)))
+    assert len(units) < 300_000
+    assert sum(unit.pairs for unit in units) == pytest.approx((64 * 11e6) ** 2 / 2)
+    loads = np.bincount([unit.home for unit in units], [unit.pairs for unit in units])
+    assert loads.max() < 1.01 * loads.min()
+
+
+def test_format_1_stays_readable(tmp_path):
+    """A stored gallery's people are where this hash put them."""
+    (tmp_path / "register.json").write_text(
+        '{"format": 1, "crc": 4094006966, "fields": {"identity": '
+        '"02db1557c44d3aa1f025aef576d877bc", "revisions": [1, 1, 1, 1], "shape": [20, 512], '
+        '"encoder": null, "max_shift": 16, "pinned": null}}'
+    )
+    register = Register.read(tmp_path)
+    assert (register.shape, register.max_shift) == ((20, 512), 16)
+    assert register.group(["ada", "007", "李", "x", "y"]) == {2: [0], 0: [1, 3], 1: [2, 4]}

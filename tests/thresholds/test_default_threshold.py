@@ -23,7 +23,7 @@ def enrolled(templates, ids=None):
     return gallery
 
 
-def foreign(kind, count):
+def foreign(kind, count, shared=0):
     """Codes unlike ours, each kind with something that defeats a fixed threshold."""
     rng = np.random.default_rng(0)
     shape = (2, 64) if kind == "short" else (8, 256)
@@ -37,8 +37,7 @@ def foreign(kind, count):
         noise = uniform_filter1d(noise[:, :4], 6, mode="wrap").repeat(2, axis=1)
     elif kind == "biased":
         noise += 0.45
-    elif kind == "shared pattern":
-        noise = np.where(rng.random(shape) < 0.2, noise[0], noise)
+    noise = np.where(rng.random(shape) < shared, noise[0], noise)
     return Templates(noise > 0, masks)
 
 
@@ -57,12 +56,13 @@ def test_foreign_codes_keep_the_rate(kind, size):
     assert np.mean(impostor_scores(codes) <= threshold) <= 1e-4
 
 
-@pytest.mark.parametrize("size", [12, 300])
-def test_structure_that_all_codes_share_is_allowed_for(size):
-    codes = foreign("shared pattern", 1000)
+@pytest.mark.parametrize(("shared", "size"), [(0.2, 12), (0.2, 300), (0.28, 30), (0.45, 30)])
+@pytest.mark.parametrize("kind", ["independent", "doubled rows"])
+def test_structure_that_all_codes_share_is_allowed_for(kind, shared, size):
+    codes = foreign(kind, 1000, shared)
     scores = impostor_scores(codes)
     assert np.median(scores) < 0.41
-    assert 0.25 < enrolled(codes[:size]).threshold < scores.min()
+    assert scores.min() - 0.12 < enrolled(codes[:size]).threshold < scores.min()
 
 
 @pytest.mark.parametrize("kind", ["smooth", "doubled rows", "short"])
@@ -106,7 +106,7 @@ def test_every_kernel_gives_the_same(each_kernel):
     assert len({enrolled(codes).threshold for _ in each_kernel()}) == 1
 
 
-@pytest.mark.parametrize(("eyes", "captures"), [(1, 20), (2, 2), (3, 30), (10, 9), (45, 2)])
+@pytest.mark.parametrize(("eyes", "captures"), [(1, 20), (1, 60), (2, 2), (3, 30), (10, 9), (45, 2)])
 def test_unlabelled_duplicates_do_not_drag_it_down(eyes, captures):
     codes = synthetic.codes(eyes * captures)
     repeats = synthetic.recapture(codes[np.arange(len(codes)) % eyes], distance=0.15)

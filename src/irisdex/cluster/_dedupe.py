@@ -21,6 +21,7 @@ from irisdex.gallery._arrays import create_private, reporting
 from irisdex.gallery._store import Progress
 
 PAIRS_A_UNIT = 1_000_000_000  # some seconds
+_MOST_UNITS = 250_000  # past this, units grow instead
 
 
 class _Unit(NamedTuple):
@@ -44,7 +45,7 @@ def find_pairs(
     """`sizes` are the shards' numbers of slots, and `options` those of `Gallery.duplicates`."""
     units = list(_units(shards, sizes, slots))
     state = [(shard.identity, shard.revision) for shard in shards]
-    question = state, sizes, slots, PAIRS_A_UNIT, sorted((options | {"threads": None}).items())
+    question = state, units, sorted((options | {"threads": None}).items())
     name = f"dedupe-{hashlib.sha256(repr(question).encode()).hexdigest()[:32]}.jsonl"
     with _journal(shards[0].folder / WORK / name) as (found, note):
         left = [at for at in range(len(units)) if at not in found]
@@ -67,7 +68,8 @@ def find_pairs(
 def _units(shards: Sequence[Shard], sizes: Sequence[int], slots: range) -> Iterator[_Unit]:
     """Neighbouring units go to different workers, and all shards get equal shares."""
     count, longest = len(shards), max(*sizes, 1)
-    step = max(PAIRS_A_UNIT // longest // _core.BLOCK, 1) * _core.BLOCK
+    pairs = max(PAIRS_A_UNIT, sum(sizes) ** 2 // 2 // _MOST_UNITS)
+    step = max(pairs // longest // _core.BLOCK, 1) * _core.BLOCK
     for apart in range(count // 2 + 1):
         for start in range(0, longest, step):
             for target in range(count):

@@ -24,7 +24,7 @@ from irisdex.gallery._database import LOCK
 from irisdex.gallery._disk import make_folder
 
 FORMAT = 1
-MAX_SHARDS = 4096
+MAX_SHARDS = 1024
 REGISTER, WORK = "register.json", "work"
 
 

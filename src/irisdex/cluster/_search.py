@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from irisdex.gallery._search import Request, verification_rates
 from irisdex.templates import Templates
 
 _BITS_A_TASK = 1024 * 20 * 512
+_BYTES_WORTH_SHARING = 1 << 20  # below this, a copy for each shard beats one more step in Dask
 
 
 def options(request: Request, threads: int) -> dict[str, Any]:
@@ -52,15 +54,15 @@ def identify(
     threads = state.workers.threads()
     share = min(max(sum(threads.values()) // len(plan), 1), min(threads.values()))
     common = options(request.at(limit), request.threads or share) | {"k": k, "fuse": fuse}
-    tasks = (
-        Task(
-            shard.number,
-            partial(shard.identify, training=training, options=common | {"among": parts[shard]}),
-            batches[start],
-        )
-        for start, shard in plan
-    )
 
+    def task(start: int, shard: Shard) -> Task:
+        batch, own = batches[start], common | {"among": parts[shard]}
+        call = partial(shard.identify, training=training, options=own)
+        if batch.packed_codes.nbytes * len(parts) > _BYTES_WORTH_SHARING:
+            return Task(shard.number, call, batch)
+        return Task(shard.number, partial(call, batch))
+
+    tasks = itertools.starmap(task, plan)
     found: list[list[Match]] = [[] for _ in range(1 if fuse else len(probes))]
     errors: dict[int, str] = {}
     work = 0.0
