@@ -43,6 +43,10 @@ def megabytes(name):
     return int(line.split()[1]) * 1024 / 1e6
 
 
+def megabytes_read():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512 / 1e6
+
+
 class Bench:
     def __init__(self, folder, sizes):
         self.folder, self.sizes = folder, sizes
@@ -150,21 +154,23 @@ class Bench:
 
     def cold(self):
         """The largest gallery, under a cap on private memory and with no template in the cache."""
-        path, probes = self.folder / f"gallery-{max(self.sizes)}", self.probes(40)
+        path, probes = self.folder / f"gallery-{max(self.sizes)}", self.probes(12)
         for file in path.glob("*.bin"):
             with file.open("rb") as stream:
                 os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         limits = resource.getrlimit(resource.RLIMIT_DATA)
         resource.setrlimit(resource.RLIMIT_DATA, (int((megabytes("VmData") + 64) * 1e6), limits[1]))
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        before = megabytes_read()
         with Gallery.open(path) as gallery:
-            first, *rest = (seconds(gallery.identify, probe) for probe in probes)
-            read = (resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before) * 512
+            first = seconds(gallery.identify, probes[0])
+            start = megabytes_read()
+            rest = [seconds(gallery.identify, probe) for probe in probes[1:]]
+            each = (megabytes_read() - start) / len(rest)
             assert gallery.identify(probes[0])[0][0].id == people(0, 1)[0]
             print(
-                f"{max(self.sizes):>9,}: first search {first:.2f} s, then median "
-                f"{statistics.median(rest) * 1e3:.1f} ms; {len(probes)} searches read "
-                f"{read / 1e6:,.0f} MB of {gallery.info().bytes / 1e6:,.0f} MB"
+                f"{max(self.sizes):>9,}: of {gallery.info().bytes / 1e6:,.0f} MB, the first search "
+                f"reads {start - before:,.0f} MB in {first:.2f} s; later ones {each:,.0f} MB in "
+                f"{np.mean(rest):.2f} s each"
             )
         resource.setrlimit(resource.RLIMIT_DATA, limits)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -88,6 +89,12 @@ class Mapped:
 
     def arrays(self) -> list[Bytes]:
         return [np.frombuffer(self._maps.get(name, b""), np.uint8)[HEADER:] for name in FILES]
+
+    def read_ahead(self, wanted: bool) -> None:
+        """Whether touching a template that is not in memory should fetch its neighbours too."""
+        if sys.platform != "win32":
+            for name in self._maps.keys() & (FILES[CODES], FILES[MASKS]):
+                self._maps[name].madvise(mmap.MADV_NORMAL if wanted else mmap.MADV_RANDOM)
 
     def require_whole(self) -> None:
         if self.problems:

@@ -38,7 +38,9 @@ _active: weakref.WeakValueDictionary[Path, set[Connection]] = weakref.WeakValueD
 class DamagedPageError(DamagedGalleryError):
     """A page fails its checksum. Parts of `data` may be sound."""
 
-    data = b""
+    def __init__(self, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.data = data if isinstance(data, bytes) else b""
 
 
 class _BusyError(GalleryError):
@@ -95,10 +97,7 @@ class Connection:
         if type(data) is bytes and crc == _crc(number, data):
             return data
         cause = "fails its checksum" if rows else "is missing"
-        error = DamagedPageError(f"{self._path}: damaged: page {number:#x} {cause}")
-        if type(data) is bytes:
-            error.data = data
-        raise error
+        raise DamagedPageError(f"{self._path}: damaged: page {number:#x} {cause}", data)
 
     def commit(self, pages: Mapping[int, bytes]) -> None:
         """Write `pages`, end the transaction durably, and begin another."""

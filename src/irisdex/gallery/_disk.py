@@ -207,6 +207,10 @@ class _View:
         settings = catalogue.settings
         self.state = settings.generation, settings.hidden
         self.mapped = _arrays.Mapped(folder, settings, earlier.mapped if earlier else None)
+        # A cascade confirms a few templates all over the files. Reading ahead from each would
+        # load everything, and a gallery larger than memory would be read again for each search.
+        self.mapped.read_ahead(False)
+        self.scans: set[Session] = set()
         # An index that is attached again remembers what it has verified and fitted.
         self.index = earlier.index if earlier else None
         if settings.shape is not None and not self.mapped.problems:
@@ -221,7 +225,7 @@ class _DiskSession(Session):
 
     def __init__(self, store: DiskStore) -> None:
         self._store = store
-        self._index: _core.Index | None = None
+        self._view: _View | None = None
 
     def __enter__(self) -> _DiskSession:
         self._connection, page = self._store._database.begin(SETTINGS)
@@ -233,6 +237,7 @@ class _DiskSession(Session):
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._leave_view()
         self._store._database.end(self._connection)
         # The index and the catalogue do not know where they are kept.
         if isinstance(error, DamagedGalleryError) and str(self._store.path) not in str(error):
@@ -242,13 +247,17 @@ class _DiskSession(Session):
 
     @property
     def index(self) -> _core.Index:
-        if self._index is None:
-            self._index = self._store.view(self.catalogue).index
-            assert self._index is not None
-        return self._index
+        index = self._enter_view().index
+        assert index is not None
+        return index
+
+    def expect_scan(self) -> None:
+        view = self._enter_view()
+        view.scans.add(self)
+        view.mapped.read_ahead(True)
 
     def commit(self) -> None:
-        self._index = None
+        self._leave_view()
         self._connection.commit(self.catalogue.changes | {SETTINGS: self.settings.encode()})
         self.catalogue.changes.clear()
 
@@ -329,6 +338,17 @@ class _DiskSession(Session):
             return problems + self._connection.audit()
         except DamagedGalleryError as error:
             return [*problems, str(error)]
+
+    def _enter_view(self) -> _View:
+        if self._view is None:
+            self._view = self._store.view(self.catalogue)
+        return self._view
+
+    def _leave_view(self) -> None:
+        view, self._view = self._view, None
+        if view is not None and self in view.scans:
+            view.scans.remove(self)
+            view.mapped.read_ahead(bool(view.scans))
 
     def _load(self, page: bytes) -> None:
         settings = self._store._settings(self._connection, page)

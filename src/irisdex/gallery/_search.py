@@ -172,6 +172,8 @@ def identify(
         if not len(probes):
             raise InputError("fuse=True needs at least one probe, got none")
         more["comparisons"] = searched * len(probes)
+    if among is None and _reads_most(request, session.settings.pinned, len(probes)):
+        session.expect_scan()
     everyone = k is None and request.threshold == 1
     if request.method in SCANS or among is not None or everyone or not searched:
         options = request.options(session, probes, k=k, keep_ties=True, **more)
@@ -220,6 +222,7 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
         before = pairs_from(slots.start) - pairs_from(first)
         step = stage(request.progress, before, pairs_from(first) - pairs_from(last), total)
         with store.session("read") as session:
+            session.expect_scan()
             options = request.options(session, None, progress=step)
             pairs += _pairs(session, session.index.duplicates(first, last - first, options))
         if step:
@@ -227,6 +230,11 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
         first = last
     assert request.threshold is not None
     return Duplicates(pairs, request.threshold)
+
+
+def _reads_most(request: Request, pinned: float | None, probes: int) -> bool:
+    """A guess at whether a search is quicker from cold files if they are read whole."""
+    return request.method == "exact" or probes >= 32 or (request.fixed(pinned) or 0) > 0.38
 
 
 def _index(session: Session, probes: Templates | None) -> _core.Index:

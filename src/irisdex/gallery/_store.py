@@ -55,6 +55,9 @@ class Session(ABC):
     def commit(self) -> None:
         """Make the catalogue's changes those of the gallery."""
 
+    def expect_scan(self) -> None:  # noqa: B027
+        """Hint that this session will read most templates, and not only a few here and there."""
+
     def salvage(self) -> _core.Index:
         """As much of the index as there is."""
         return self.index
@@ -89,6 +92,7 @@ class Session(ABC):
 
     def walk(self, slots: range, size: int) -> Iterator[list[Capture]]:
         """The captures in `slots`, at most `size` at a time."""
+        self.expect_scan()
         stop = min(slots.stop, self.settings.slots)
         for start in range(slots.start, stop, size):
             found = self.catalogue.captures(np.arange(start, min(start + size, stop), dtype="u8"))
