@@ -74,7 +74,9 @@ def headline(source, targets):
         runs["one probe, AVX2"] = lambda: single_rate(gallery, probes[:20], "avx2")
     rates = in_turns(runs)
     against_numkong(targets, rates, {"one probe": 40, "batch of 256": 60, "one probe, AVX2": 10})
-    targets.show("two threads over one", rates["batch of 256, two threads"] / rates["batch of 256"], 1.8)
+    targets.show(
+        "two threads over one", rates["batch of 256, two threads"] / rates["batch of 256"], 1.8
+    )
     targets.show("bits compared", 100 * gallery.identify(probes).work, unit="%")
 
 
@@ -115,7 +117,10 @@ def crossover(source, targets):
         probes, ratios = population.probes[: 20 if size < 10_000 else 5], {}
         for threshold in (None, 0.38, 0.40, 0.42, 0.45, 0.49, 1):
             times = [
-                [latencies(gallery, probes, threshold=threshold, method=m) for m in ("auto", "exact")]
+                [
+                    latencies(gallery, probes, threshold=threshold, method=m)
+                    for m in ("auto", "exact")
+                ]
                 for _ in range(ROUNDS if size > 2_000 else 15)
             ]
             auto, full = np.min(times, axis=0).sum(axis=1)
@@ -158,7 +163,9 @@ def dedupe(_, targets):
     print(f"and {len(pairs) - right} others")
     rate = size * (size - 1) / 2 / taken
     batch = max(batch_rate(gallery, codes[:256], 1) for _ in range(ROUNDS))
-    targets.show("over the batch rate", rate / batch, 1, note=f"{rate / 1e6:.0f} million pairs a second")
+    targets.show(
+        "over the batch rate", rate / batch, 1, note=f"{rate / 1e6:.0f} million pairs a second"
+    )
 
 
 def main():

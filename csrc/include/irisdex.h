@@ -186,8 +186,9 @@ IRISDEX_API irisdex_status irisdex_index_fetch(const irisdex_index *index, const
                                                size_t count, uint64_t *ids, uint8_t *codes,
                                                uint8_t *masks);
 
-/* Writes the index to one file, private to its owner, that replaces `path` (UTF-8) only once
- * it is whole and on disk. */
+/* Writes the index to one file, which replaces `path` (UTF-8) only once it is whole and on disk;
+ * if just the folder then fails to sync, the new file stays. It is private to its owner, except
+ * on Windows, where it takes its folder's rights and cannot replace a file that is mapped. */
 IRISDEX_API irisdex_status irisdex_index_save(const irisdex_index *index, const char *path);
 
 /* Maps a saved index read-only, without reading its templates. Processes share one copy, and

@@ -65,23 +65,6 @@ static irisdex_status require_writable(const irisdex_index *index) {
     return ix_kernel() ? IRISDEX_OK : IRISDEX_INVALID;
 }
 
-static irisdex_status require_usable(const irisdex_templates *templates, const ix_shape *shape) {
-    enum { RUN = 256 };
-    for (size_t first = 0; first < templates->count; first += RUN) {
-        ix_rows start = ix_template(templates, shape, first);
-        irisdex_templates run = {shape->rows, shape->cols, IX_MIN(templates->count - first, RUN),
-                                 start.codes, start.masks};
-        uint8_t flaws[RUN];
-        IX_TRY(irisdex_find_flaws(&run, flaws));
-        for (size_t i = 0; i < run.count; i++) {
-            if (!flaws[i]) continue;
-            return ix_fail(IRISDEX_UNUSABLE, "template %llu is unusable: %s",
-                           (unsigned long long)(first + i), irisdex_flaw_message(flaws[i]));
-        }
-    }
-    return IRISDEX_OK;
-}
-
 static int ascending(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
@@ -94,6 +77,36 @@ static void write_slots(irisdex_index *index, const irisdex_templates *templates
     ix_write_items(ix_kernel(), &index->layout, templates, ids, slots, arrays, true);
 }
 
+static void wipe_slots(irisdex_index *index, const uint64_t *slots, size_t count) {
+    write_slots(index, &(irisdex_templates){.count = count}, NULL, slots);
+}
+
+/* Screens and writes a run at a time, so that each template is read from memory only once.
+ * On failure it wipes what it has written. */
+static irisdex_status fill_slots(irisdex_index *index, const irisdex_templates *templates,
+                                 const uint64_t *ids, const uint64_t *slots) {
+    const ix_shape *shape = &index->layout.shape;
+    for (size_t done = 0; done < templates->count;) {
+        uint8_t flaws[64];
+        ix_rows start = ix_template(templates, shape, done);
+        size_t count = IX_MIN(templates->count - done, 64 - slots[done] % 64);
+        irisdex_templates run = {shape->rows, shape->cols, count, start.codes, start.masks};
+        irisdex_status status = irisdex_find_flaws(&run, flaws);
+        for (size_t i = 0; i < count && !status; i++) {
+            if (!flaws[i]) continue;
+            status = ix_fail(IRISDEX_UNUSABLE, "template %llu is unusable: %s",
+                             (unsigned long long)(done + i), irisdex_flaw_message(flaws[i]));
+        }
+        if (status) {
+            wipe_slots(index, slots, done);
+            return status;
+        }
+        write_slots(index, &run, ids + done, slots + done);
+        done += count;
+    }
+    return IRISDEX_OK;
+}
+
 irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
                                  const irisdex_templates *templates, uint64_t *slots) {
     IX_TRY(require_writable(index));
@@ -101,22 +114,25 @@ irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
     size_t count = templates->count, reused = IX_MIN(count, index->vacant_count);
     if (!count) return IRISDEX_OK;
     IX_REQUIRE(ids);
-    IX_TRY(require_usable(templates, &index->layout.shape));
     IX_TRY(ix_index_reserve(index, index->view.slots + count - reused, templates->masks != NULL));
-    uint64_t *taken = slots ? slots : malloc(count * sizeof *taken);
+    uint64_t *taken = malloc(count * sizeof *taken);
     if (!taken) return IX_NO_MEMORY;
-
     for (size_t i = 0; i < count; i++) {
-        taken[i] = i < reused ? index->vacant[--index->vacant_count] : index->view.slots++;
+        taken[i] = i < reused ? index->vacant[index->vacant_count - 1 - i]
+                              : index->view.slots + (i - reused);
     }
     qsort(taken, reused, sizeof *taken, ascending);
-    write_slots(index, templates, ids, taken);
-    index->view.size += count;
-    for (size_t i = 0; i < count; i++) {
-        ix_sample_notice(index->sample, ix_entry_at(index, taken[i]).checksum);
+
+    irisdex_status status = fill_slots(index, templates, ids, taken);
+    if (!status) {
+        index->vacant_count -= reused, index->view.slots += count - reused, index->view.size += count;
+        for (size_t i = 0; i < count; i++) {
+            ix_sample_notice(index->sample, ix_entry_at(index, taken[i]).checksum);
+        }
+        if (slots) memcpy(slots, taken, count * sizeof *slots);
     }
-    if (!slots) free(taken);
-    return IRISDEX_OK;
+    free(taken);
+    return status;
 }
 
 /* Removal lists its slots just past the vacant ones, so that nothing can fail half way. */
@@ -138,7 +154,7 @@ static void vacate_listed(irisdex_index *index, size_t listed) {
         slots[count++] = slots[i];
         ix_sample_notice(index->sample, ix_entry_at(index, slots[i]).checksum);
     }
-    write_slots(index, &(irisdex_templates){.count = count}, NULL, slots);
+    wipe_slots(index, slots, count);
     index->vacant_count += count;
     index->view.size -= count;
 }

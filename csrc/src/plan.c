@@ -36,7 +36,7 @@ typedef struct {
 
 /* The points that vote in one window. */
 typedef struct {
-    uint32_t first, end; /* the probe's rows */
+    uint32_t first, end; /* among the probe's sketches, which start with its overhang */
     uint64_t zeros[POINT_WORDS], ones[POINT_WORDS], masks;
     unsigned voters;
     unsigned mask_votes[CHANCES], cuts[CHANCES]; /* the votes are totals so far */
@@ -44,14 +44,14 @@ typedef struct {
 } ballot;
 
 irisdex_status ix_plan_init(ix_plan *plan, const ix_probe *probe) {
-    size_t shifts = probe->shifts;
+    size_t shifts = probe->shifts, sketches = shifts + 2 * IX_OVERHANG;
     size_t window_bytes = (SLABS + 1) * sizeof(ix_vote) + sizeof(uint32_t) +
                           (IX_POINTS + MOST_MASK_VOTES) * sizeof(uint16_t);
     *plan = (ix_plan){
-        .counters = ix_lines_alloc(shifts * (sizeof(ix_counter) + sizeof(sketch) + window_bytes))};
+        .counters = ix_lines_alloc(shifts * (sizeof(ix_counter) + window_bytes) + sketches * sizeof(sketch))};
     if (!plan->counters) return IX_NO_MEMORY;
     plan->sketches = (void *)(plan->counters + shifts);
-    plan->votes = (void *)(plan->sketches + shifts);
+    plan->votes = (void *)(plan->sketches + sketches);
     plan->rows = (void *)(plan->votes + (SLABS + 1) * shifts);
     plan->offsets = (void *)(plan->rows + shifts);
     return IRISDEX_OK;
@@ -60,11 +60,13 @@ irisdex_status ix_plan_init(ix_plan *plan, const ix_probe *probe) {
 void ix_plan_free(ix_plan *plan) { ix_lines_free(plan->counters); }
 
 static void sketch_probe(ix_plan *plan, const ix_layout *layout, const ix_probe *probe) {
-    for (size_t first = 0; first < probe->shifts; first += 64) {
-        size_t count = IX_MIN(probe->shifts - first, 64);
+    size_t sketches = probe->shifts + 2 * IX_OVERHANG, before = IX_OVERHANG * probe->shape.stride;
+    ix_rows rows = {probe->rolled.codes - before, probe->rolled.masks - before};
+    for (size_t first = 0; first < sketches; first += 64) {
+        size_t count = IX_MIN(sketches - first, 64);
         ix_rows rolled[64] = {{0}};
         for (size_t t = 0; t < count; t++) {
-            rolled[t] = ix_rows_from(probe->rolled, &probe->shape, first + t);
+            rolled[t] = ix_rows_from(rows, &probe->shape, first + t);
         }
         ix_samples codes, masks;
         ix_sample(probe->kernel, layout, rolled, &codes, &masks);
@@ -92,9 +94,17 @@ static double lead_at(goal aim, double visible) {
     return aim.lead * (aim.plain ? visible : sqrt(visible));
 }
 
+/* An eye turned further than max_shift has its best score at the end of the range, where the bits
+ * that have just changed are the ones that agree. The outer windows therefore reach past it. */
+static uint32_t overhang_of(uint32_t shifts, uint32_t windows) {
+    return IX_MIN(IX_CEIL_DIV(shifts, windows) / 2, IX_OVERHANG);
+}
+
 static ballot open_ballot(const ix_plan *plan, uint32_t shifts, uint32_t window, uint32_t windows) {
-    ballot b = {.first = (uint32_t)((uint64_t)window * shifts / windows),
-                .end = (uint32_t)((uint64_t)(window + 1) * shifts / windows)};
+    uint32_t overhang = overhang_of(shifts, windows), start = IX_OVERHANG - overhang;
+    uint64_t span = shifts + 2 * overhang;
+    ballot b = {.first = start + (uint32_t)(window * span / windows),
+                .end = start + (uint32_t)((window + 1) * span / windows)};
     const sketch *at = plan->sketches;
     b.masks = at[(b.first + b.end) / 2].mask[0];
     memset(b.zeros, 0xFF, sizeof b.zeros);
@@ -161,7 +171,8 @@ static void choose_size(ix_plan *plan, const ix_probe *probe, goal aim) {
     double least = INFINITY;
     for (uint32_t width = 1, before = 0; width <= IX_TILE; width++) {
         uint32_t windows = IX_CEIL_DIV(probe->shifts, width);
-        if (windows == before) continue;
+        uint32_t span = probe->shifts + 2 * overhang_of(probe->shifts, windows);
+        if (windows == before || span > IX_TILE * windows) continue;
         before = windows;
         ballot b = open_ballot(plan, probe->shifts, windows / 2, windows);
         for (unsigned words = WORDS_STEP; words <= POINT_WORDS; words += WORDS_STEP) {
@@ -228,7 +239,7 @@ static void plan_window(ix_plan *plan, const ix_probe *probe, goal aim, uint32_t
         (ix_vote){.offsets = out + b.mask_votes[0],
                   .ones = (uint16_t)(b.mask_votes[1] - b.mask_votes[0]),
                   .cut = (uint16_t)(middle + b.cuts[1] - b.cuts[0])};
-    plan->rows[window] = b.first;
+    plan->rows[window] = IX_MIN(IX_MAX(b.first, IX_OVERHANG) - IX_OVERHANG, probe->shifts - 1);
     plan->vote_bits += b.voters + b.mask_votes[1];
     plan->cost += b.cost;
 }

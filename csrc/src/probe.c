@@ -18,19 +18,21 @@ irisdex_status ix_probe_init(ix_probe *probe, const ix_shape *shape,
                        (unsigned)(MOST_ROLLED_BYTES / shape->stride / 2), shape->rows, shape->cols,
                        max_shift);
     }
-    size_t used = shifts * shape->stride, bytes = used + (IX_TILE - 1) * shape->stride;
+    size_t before = IX_OVERHANG * shape->stride, used = shifts * shape->stride + 2 * before;
+    size_t bytes = used + (IX_TILE - 1) * shape->stride - before;
     uint8_t *lines = ix_lines_alloc(2 * bytes + shape->stride + shifts * sizeof *probe->counts);
     if (!lines) return IX_NO_MEMORY;
     memset(lines + used, 0, bytes - used);
     memset(lines + bytes + used, 0, bytes - used);
-    probe->rolled = (ix_rows){lines, lines + bytes};
+    probe->rolled = (ix_rows){lines + before, lines + bytes + before};
+    probe->memory = lines;
     ix_pad(shape, NULL, lines + 2 * bytes);
     probe->all_usable = lines + 2 * bytes;
     probe->counts = (void *)(lines + 2 * bytes + shape->stride);
     return IRISDEX_OK;
 }
 
-void ix_probe_free(ix_probe *probe) { ix_lines_free((void *)probe->rolled.codes); }
+void ix_probe_free(ix_probe *probe) { ix_lines_free(probe->memory); }
 
 static unsigned bit_at(const uint8_t *bits, uint32_t at) { return bits[at / 8] >> (7 - at % 8) & 1; }
 
@@ -61,7 +63,7 @@ static void roll(const ix_probe *probe, const uint8_t *source, const uint8_t *ro
     size_t stride = probe->shape.stride;
     uint8_t *centre = (uint8_t *)rolled + probe->max_shift * stride;
     ix_pad(&probe->shape, source, centre);
-    for (size_t step = 0; step < probe->max_shift * stride; step += stride) {
+    for (size_t step = 0; step < (probe->max_shift + IX_OVERHANG) * stride; step += stride) {
         if (source) {
             roll_right(probe->shape, centre + step, centre + step + stride);
             roll_left(probe->shape, centre - step, centre - step - stride);

@@ -4,6 +4,8 @@
 
 #include "shape.h"
 
+#define IX_OVERHANG 1
+
 typedef struct {
     const ix_kernels *kernel;
     ix_shape shape;
@@ -12,10 +14,12 @@ typedef struct {
     bool masked;
     bool reversed; /* it stands in for the reference, so its shifts are reported negated */
 
-    /* Row i is shift i - max_shift. Zeros follow, so that a tile may start at any shift. */
+    /* Row i is shift i - max_shift. IX_OVERHANG more lie on each side, and then zeros, so that a
+     * tile may start at any shift. */
     ix_rows rolled;
     const uint8_t *all_usable;   /* the mask of a template that has none */
     ix_count (*counts)[IX_TILE]; /* a row for each shift */
+    void *memory;
 } ix_probe;
 
 /* Allocates for the options' max_shift. Free it even if this fails. */

@@ -15,6 +15,8 @@
 /* Nanoseconds, as in plan.c. */
 #define PLANNING_TIME 100e3 /* with room to spare: where it is close, exact is the better choice */
 #define LEAST_SLOT_TIME 3.0
+#define EASY_THRESHOLD 0.405 /* below it, nearly every plan is worth following */
+#define HOPELESS_THRESHOLD 0.44
 #define CASCADE_SHARE 0.6 /* of the exact scan's time, which its forecast must beat */
 
 typedef struct {
@@ -143,12 +145,15 @@ static ix_job divide(search *all) {
     size_t probes = all->results->probes, shifts = 2 * (size_t)options->max_shift + 1;
     all->exact_time = (double)all->searched * ix_exact_cost(shape, (uint32_t)options->max_shift);
     double cascade_time = PLANNING_TIME + LEAST_SLOT_TIME * (double)index->view.slots;
-    all->may_cascade = index->layout.sketched && options->threshold < 0.5 &&
-                       (options->method == IRISDEX_CASCADE ||
-                        (options->method == IRISDEX_AUTO && cascade_time < all->exact_time));
+    bool promising = options->threshold < EASY_THRESHOLD;
+    bool worth_planning = promising ? cascade_time < all->exact_time
+                                    : options->threshold < HOPELESS_THRESHOLD &&
+                                          10 * cascade_time < all->exact_time;
+    all->may_cascade = index->layout.sketched && (options->method == IRISDEX_CASCADE
+                                                      ? options->threshold < 0.5
+                                                      : options->method == IRISDEX_AUTO && worth_planning);
 
-    /* Above this threshold most plans give way to the exact scan. */
-    double time = all->may_cascade && options->threshold < 0.38 ? cascade_time : all->exact_time;
+    double time = all->may_cascade && promising ? cascade_time : all->exact_time;
     uint32_t threads = ix_threads_for((double)probes * (time + 5e3), options->threads);
     size_t fit = GROUP_BYTES / (2 * shifts * shape->stride), share = IX_CEIL_DIV(probes, threads);
     all->group_size = IX_MAX(IX_MIN(IX_MIN(fit, share), MOST_IN_GROUP), 1);

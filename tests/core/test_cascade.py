@@ -85,9 +85,17 @@ def test_pairs_near_the_threshold_are_found(kind, normalise):
     assert found_near_threshold(*pairs, normalise).mean() >= 0.98
 
 
+def test_eyes_turned_further_than_max_shift_are_found():
+    codes = synthetic.codes(PAIRS)
+    turns = np.resize([-9, -8, -7, 7, 8, 9], PAIRS)
+    probes = synthetic.recapture(codes, distance=0.1, shift=turns).replace(max_shift=4)
+    assert found_near_threshold(probes, codes).mean() >= 0.99
+
+
+@pytest.mark.parametrize("max_shift", [3, 16])
 @pytest.mark.parametrize("name", ["iitd-lg", "casia-interval-dw"])
-def test_real_pairs_near_the_threshold_are_found(data, name):
-    codes = irisdex.load(data / "codes" / f"{name}.npz")
+def test_real_pairs_near_the_threshold_are_found(data, name, max_shift):
+    codes = irisdex.load(data / "codes" / f"{name}.npz").replace(max_shift=max_shift)
     eyes = np.array([name.rsplit("/", 1)[0] for name in codes.names])
     first = np.flatnonzero(eyes[:-1] == eyes[1:])
     assert found_near_threshold(codes[first], codes[first + 1]).mean() >= 0.995

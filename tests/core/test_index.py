@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from irisdex import DamagedGalleryError, InputError, Templates, _core, compare, synthetic
+from irisdex import (
+    DamagedGalleryError,
+    InputError,
+    Templates,
+    UnusableTemplateError,
+    _core,
+    compare,
+    synthetic,
+)
 from irisdex._core import Index, Options
 
 NONE = np.empty(0, np.uint64)
@@ -47,6 +55,19 @@ def test_exact_search_ranks_people_through_adds_and_removes(shape, threshold, k,
             found = index.search(probes, options)
             assert rows_of(found) == expected
             assert found.work == 1
+
+
+def test_a_refused_batch_leaves_nothing_behind():
+    codes = synthetic.codes(400)
+    index = Index(codes.shape)
+    index.remove_slots(index.add(np.arange(100), codes[:100])[::2])
+    spoiled = Templates.concatenate([codes[100:], Templates(np.zeros(codes.shape))])
+    with pytest.raises(UnusableTemplateError, match="template 300 "):
+        index.add(np.arange(301), spoiled)
+    assert (len(index), index.slots) == (50, 100)
+    assert len(index.search(codes, Options(method="exact", threshold=0.2)).matches) == 50
+    index.add(np.arange(300), codes[100:])
+    assert (index.check(0, 350) == _core.INTACT).all()
 
 
 def test_ties_at_the_kth_place_can_be_kept():
