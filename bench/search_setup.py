@@ -32,7 +32,7 @@ def labelled(source):
 
 @dataclass
 class Population:
-    """Half the people give distractors. The others enrol one image an eye, and probe with the rest."""
+    """Half the people give distractors. The others enrol one image an eye and probe with more."""
 
     donors: Templates
     members: Templates
