@@ -24,6 +24,7 @@ from irisdex import Gallery, Templates, synthetic
 
 DISTINCT = 1_000_000  # larger galleries repeat these codes under other ids
 CHUNK = 50_000
+RUNS = 3  # the best counts: a virtual machine is slow to touch memory for the first time
 COMMAND = (sys.executable, "-m", "irisdex")
 
 
@@ -143,9 +144,13 @@ class Bench:
         size_mb = 2 * batch.packed_codes.nbytes / 1e6
         for size in self.sizes:
             for way in (add, enroll):
-                with restored(self.folder / f"gallery-{size}", filler) as path:
-                    raw, ours = seconds(write), seconds(way, path, names)
-                    plain.unlink()
+                runs = []
+                for _ in range(RUNS):
+                    with restored(self.folder / f"gallery-{size}", filler) as path:
+                        raw = seconds(write)
+                        plain.unlink()
+                        runs.append((raw, seconds(way, path, names)))
+                raw, ours = np.min(runs, axis=0)
                 print(
                     f"{size:>9,}: {way.__name__:6} {size_mb / ours:4.0f} MB/s, plain write "
                     f"{size_mb / raw:4.0f} MB/s, {raw / ours:.2f} x (target: 0.5 x)"
@@ -178,12 +183,14 @@ class Bench:
         """Adding packed templates in memory, beside copying them."""
         codes, names = self.codes(), people(0, self.count)
         arrays = codes.packed_codes, codes.packed_masks
-        copying = min(seconds(lambda: [np.array(array) for array in arrays]) for _ in range(3))
+        copying = min(seconds(lambda: [np.array(array) for array in arrays]) for _ in range(RUNS))
         before = megabytes("RssAnon")
         gallery = Gallery()
         adding = seconds(gallery.add, names, codes)
         bits = 2 * codes.packed_codes.nbytes / 1e6
         beyond = megabytes("RssAnon") - before - bits - sum(map(len, names)) / 1e6
+        gallery.close()
+        adding = min(adding, *(seconds(Gallery().add, names, codes) for _ in range(RUNS - 1)))
         print(
             f"{self.count:>9,}: add {adding:.2f} s, copy {copying:.2f} s, {adding / copying:.1f} x "
             f"(target: 10 x); memory beyond codes, masks and ids {beyond / bits:.1%} (target: 10%)"
@@ -215,7 +222,7 @@ class Bench:
         planted = synthetic.recapture(codes[::2000], distance=0.25, seed=2)
         gallery.add([f"again {at}" for at in range(len(planted))], planted)
         size = gallery.slots
-        batch = min(seconds(gallery.identify, probes, threads=1) for _ in range(3))
+        batch = min(seconds(gallery.identify, probes, threads=1) for _ in range(RUNS))
         start = time.perf_counter()
         pairs = gallery.duplicates(threads=1)
         taken = time.perf_counter() - start

@@ -110,6 +110,12 @@ def test_a_newer_format_asks_for_an_upgrade(stored):
         Gallery.open(stored)
 
 
+def test_a_journal_mode_that_breaks_the_locking_is_refused(stored):
+    sql(stored, "PRAGMA journal_mode = WAL")
+    with pytest.raises(GalleryError, match="journal mode"):
+        Gallery.open(stored)
+
+
 def test_a_changed_id_is_never_reported(stored, ids, again):
     catalogue = stored / CATALOGUE
     flip(catalogue, catalogue.read_bytes().index(b"person-077") + 9)

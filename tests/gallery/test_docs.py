@@ -39,7 +39,9 @@ def test_the_gallery_examples_run(tmp_path, monkeypatch):
 
 def test_the_format_page_is_enough_to_read_a_stored_gallery(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
-    ids, codes = zip(*run_examples("gallery-format.md")["read_codes"](tmp_path / "gallery"), strict=True)
+    ids, codes = zip(
+        *run_examples("gallery-format.md")["read_codes"](tmp_path / "gallery"), strict=True
+    )
     with Gallery.open(tmp_path / "gallery") as gallery:
         [batch] = gallery.batches()
     assert list(ids) == batch.ids

@@ -145,10 +145,9 @@ def test_the_wider_shift_range_is_the_default(gallery, eyes):
     assert gallery.identify(turned)[0] and not gallery.identify(turned, max_shift=16)[0]
 
 
-def test_duplicates_are_found_once_whole_or_by_range(filled, ids, eyes, again, monkeypatch):
+def test_duplicates_are_found_once_whole_or_by_range(filled, ids, eyes, again):
     filled.add(["a", "z", "z", ids[5]], again[[599, 3, 4, 5]])
     filled.add(ids[3], eyes[4])
-    monkeypatch.setattr("irisdex.gallery._search._PAIRS_A_STEP", 1)
     steps = []
     pairs = filled.duplicates(progress=lambda done, total: steps.append((done, total)))
     expected = {("a", ids[599]), (ids[3], "z"), (ids[4], "z"), (ids[3], ids[4])}

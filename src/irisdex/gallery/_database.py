@@ -135,6 +135,11 @@ class Connection:
             )
         if version != FORMAT or self.wait("SELECT sql FROM sqlite_master") != [(_SCHEMA,)]:
             raise DamagedGalleryError(f"{self._path}: damaged: not the tables of format {FORMAT}")
+        if self.run("PRAGMA journal_mode") != [("delete",)]:  # readers would not hold off writers
+            raise GalleryError(
+                f"{self._path}: another program has changed its journal mode: undo that with "
+                "SQLite's `PRAGMA journal_mode = DELETE`"
+            )
 
     def audit(self) -> list[str]:
         [(verdict,), *_] = self.run("PRAGMA integrity_check(1)")

@@ -13,10 +13,11 @@ import numpy as np
 from irisdex._checks import fraction, whole
 from irisdex.errors import GalleryError, InputError, UnusableTemplateError
 from irisdex.formats.files import FilePath, as_path
-from irisdex.gallery import _disk, _search, _upkeep, enrolment
+from irisdex.gallery import _batches, _disk, _search, _upkeep, enrolment
 from irisdex.gallery._catalogue import Settings
+from irisdex.gallery._changes import delete, insert
 from irisdex.gallery._database import FORMAT
-from irisdex.gallery._finders import Change, Finders
+from irisdex.gallery._finders import Finders
 from irisdex.gallery._ids import are_ids, check_id, check_ids
 from irisdex.gallery._results import (
     Batch,
@@ -29,13 +30,10 @@ from irisdex.gallery._results import (
     Verification,
 )
 from irisdex.gallery._search import Request, check_progress, check_slots, flag, stage
-from irisdex.gallery._slots import distinct
-from irisdex.gallery._store import MemoryStore, Progress, Session, Store
+from irisdex.gallery._store import MemoryStore, Progress, Store
 from irisdex.templates import Templates, require_templates
 
 Ids = str | Iterable[str]
-
-_BATCH_BITS = 8192 * 20 * 512
 
 
 class Gallery:
@@ -171,8 +169,10 @@ class Gallery:
         `slots` and `among` keep only those in a range of slots, or those of some ids, which need
         not be enrolled. Changes made between two batches may or may not be seen.
         """
-        step = _batch_size(self._settings) if size is None else whole("size", size, 1)
-        return self._batches(step, check_slots(slots), None if among is None else check_ids(among))
+        step = _batches.usual_size(self._settings) if size is None else whole("size", size, 1)
+        if among is None:
+            return _batches.in_slots(self._store, step, check_slots(slots))
+        return _batches.of_people(self._store, step, check_slots(slots), check_ids(among))
 
     def sample(self) -> Templates | None:
         """The templates, 256 at most, whose statistics set the default threshold."""
@@ -215,10 +215,11 @@ class Gallery:
         people = enrolment.check_batch(ids, templates)
         with self._store.session("write") as session:
             session.require_kind(templates)
-            stored = self._batches(_batch_size(session.settings), check_slots(None), people)
-            new = ~enrolment.find_repeats(people, templates, stored)[0]
+            stored = self.batches(among=people)
+            repeated, _ = enrolment.find_repeats(people, templates, stored)
+            new = enrolment.select(people, templates, ~repeated)
             try:
-                return self._insert(session, *enrolment.select(people, templates, new), progress)
+                return insert(session, self._finders, *new, progress)
             except UnusableTemplateError:  # the store stops at the first
                 enrolment.require_usable(people, templates)
                 raise
@@ -265,7 +266,7 @@ class Gallery:
             )
             storing = stage(progress, searching, count - searching, count)
             kept = enrolment.select(people, templates, keep)
-            stored = self._insert(session, *kept, storing, vetted=True)
+            stored = insert(session, self._finders, *kept, storing, vetted=True)
         return Enrolment(stored, repeated, refused)
 
     def remove(self, ids: Ids, *, missing_ok: bool = False) -> int:
@@ -276,7 +277,7 @@ class Gallery:
         people = check_ids(ids)
         with self._store.session("write") as session:
             captures = session.people(people, missing_ok=flag("missing_ok", missing_ok))
-            self._delete(session, captures, len({capture.id for capture in captures}))
+            delete(session, self._finders, captures, len({capture.id for capture in captures}))
             return len(captures)
 
     def remove_capture(self, capture: Capture) -> None:
@@ -287,7 +288,7 @@ class Gallery:
             captures = session.people([check_id(capture.id)])
             if capture not in captures:
                 raise InputError(f"not in the gallery: {capture!r:.200}")
-            self._delete(session, [capture], len(captures) == 1)
+            delete(session, self._finders, [capture], len(captures) == 1)
 
     # Thresholds
 
@@ -458,11 +459,12 @@ class Gallery:
         A file at `path` is replaced. Damage raises, unless `skip_damaged` leaves it out.
         """
         check_progress(progress)
+        flag("skip_damaged", skip_damaged)
         if self.path is not None and _folder(path).parent == self.path:
             raise InputError(f"{path}: export to a place outside the gallery's own folder")
         with self._store.session("steady") as session:
-            found = _everything(session, flag("skip_damaged", skip_damaged), progress)
-            return _upkeep.export(path, found)
+            size = _batches.usual_size(session.settings)
+            return _upkeep.export(path, _upkeep.everything(session, size, skip_damaged, progress))
 
     def backup(
         self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
@@ -472,6 +474,7 @@ class Gallery:
         Damage raises, unless `skip_damaged` leaves it out and rebuilds the rest.
         """
         check_progress(progress)
+        flag("skip_damaged", skip_damaged)
         target = _folder(path)
         if self.path is not None and target.is_relative_to(self.path):
             raise InputError(f"{path}: back up to a place outside the gallery's own folder")
@@ -481,8 +484,9 @@ class Gallery:
             copy._store.session("write") as session,
             self._store.session("steady") as source,
         ):
-            for batch in _everything(source, flag("skip_damaged", skip_damaged), progress, 8):
-                copy._insert(session, batch.ids, batch.templates, vetted=True)
+            size = 8 * _batches.usual_size(source.settings)  # each takes a commit
+            for batch in _upkeep.everything(source, size, skip_damaged, progress):
+                insert(session, copy._finders, batch.ids, batch.templates, vetted=True)
             kept = ("shape", "encoder", "max_shift", "pinned")
             session.catalogue.update(**{name: getattr(source.settings, name) for name in kept})
             session.commit()
@@ -491,65 +495,6 @@ class Gallery:
     def _settings(self) -> Settings:
         with self._store.session("read") as session:
             return session.settings
-
-    def _batches(self, size: int, slots: range, among: list[str] | None) -> Iterator[Batch]:
-        if among is None:
-            for start in range(slots.start, min(slots.stop, self.slots), size):
-                with self._store.session("read") as session:
-                    part = range(start, min(start + size, slots.stop))
-                    found = [session.batch(captures) for captures in session.walk(part, size)]
-                yield from found
-            return
-        with self._store.session("read") as session:
-            wanted = [c for c in session.people(among, missing_ok=True) if c.slot in slots]
-        for start in range(0, len(wanted), size):
-            with self._store.session("read") as session:
-                captures = session.still_there(wanted[start : start + size])
-                found = [session.batch(captures)] if captures else []
-            yield from found
-
-    def _insert(
-        self,
-        session: Session,
-        ids: list[str],
-        templates: Templates,
-        progress: Progress | None = None,
-        *,
-        vetted: bool = False,
-    ) -> int:
-        if ids:
-            catalogue, finders = session.catalogue, self._finders
-            keys = catalogue.keys(ids)
-            newcomers = len(distinct(keys)) - len(catalogue.find(ids))
-            with finders.following(), session.inserting(keys, templates, progress, vetted) as slots:
-                finders.expect(Change(catalogue.settings.generation, slots, removed=False))
-                catalogue.insert(slots, ids, keys, templates, newcomers)
-        return len(ids)
-
-    def _delete(self, session: Session, captures: list[Capture], leavers: int) -> None:
-        if captures:
-            finders, generation = self._finders, session.settings.generation
-            slots = session.catalogue.delete(captures, leavers)
-            with finders.following():
-                finders.expect(Change(generation, slots, removed=True))
-                session.erase(slots)
-
-
-def _everything(
-    session: Session, skip_damaged: bool, progress: Progress | None, scale: int = 1
-) -> Iterator[Batch]:
-    total = session.settings.slots
-    for batch in _upkeep.batches(session, scale * _batch_size(session.settings), skip_damaged):
-        yield batch
-        if progress:
-            progress(int(batch.slots[-1]) + 1, total)
-    if progress:
-        progress(total, total)
-
-
-def _batch_size(settings: Settings) -> int:
-    rows, cols = settings.shape or _search.USUAL_SHAPE
-    return min(_BATCH_BITS // (rows * cols), 65_536)
 
 
 def _folder(path: FilePath) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,7 +35,7 @@ METHODS = (*SCANS, *_finders.METHODS)
 USUAL_SHAPE = (20, 512)
 
 _FALSE_MATCH_RATE = 1e-6
-_PAIRS_A_STEP = 200_000_000  # about a second, after which a waiting writer gets its turn
+_STEP_SECONDS = 0.5  # between two steps of a long job, a waiting writer gets its turn
 
 
 class Request(NamedTuple):
@@ -216,9 +217,9 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
     pairs: list[Pair] = []
     first, stop = slots.start, min(slots.stop, end)
     total = pairs_from(first) - pairs_from(stop)
+    count = 64
     while first < stop:
-        blocks = max(_PAIRS_A_STEP // (end - first) // _core.BLOCK, 1)
-        last = min(first + blocks * _core.BLOCK, stop)
+        began, last = time.monotonic(), min(first + count, stop)
         before = pairs_from(slots.start) - pairs_from(first)
         step = stage(request.progress, before, pairs_from(first) - pairs_from(last), total)
         with store.session("read") as session:
@@ -228,6 +229,8 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
         if step:
             step(1, 1)
         first = last
+        if time.monotonic() - began < _STEP_SECONDS:
+            count *= 2
     assert request.threshold is not None
     return Duplicates(pairs, request.threshold)
 

@@ -78,15 +78,19 @@ def check(session: Session, progress: Progress | None) -> Report:
     return Report(len(expected), problems, sorted(lost), sorted(lost | impaired))
 
 
-def batches(session: Session, size: int, skip_damaged: bool) -> Iterator[Batch]:
+def everything(
+    session: Session, size: int, skip_damaged: bool, progress: Progress | None
+) -> Iterator[Batch]:
     end = session.settings.slots
-    if not skip_damaged:
-        yield from map(session.batch, session.walk(range(end), size))
-    elif end:
-        index = session.salvage()
-        for start in range(0, end, size):
-            if captures := _survey(session, index, range(start, min(start + size, end))).readable:
-                yield session.batch(captures, index)
+    index = session.salvage() if skip_damaged and end else None
+    for start in range(0, end, size):
+        slots = range(start, min(start + size, end))
+        if index is None:
+            yield from map(session.batch, session.walk(slots, size))
+        elif captures := _survey(session, index, slots).readable:
+            yield session.batch(captures, index)
+        if progress:
+            progress(slots.stop, end)
 
 
 def export(path: FilePath, found: Iterable[Batch]) -> int:
