@@ -16,6 +16,7 @@ import pytest
 import irisdex
 from irisdex import Gallery, GalleryError, InputError, synthetic
 from irisdex.formats import read_batches
+from irisdex.gallery._database import Connection
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -140,7 +141,6 @@ except irisdex.GalleryError as error:
 
 
 def test_nothing_of_a_removed_person_is_left(folder):
-    """Thousands in random order, since SQLite leaves stale copies only now and then."""
     rng = np.random.default_rng(0)
     people = [f"id{value:016x}" for value in rng.integers(2**62, size=6000)]
     codes = synthetic.codes(6000, shape=(8, 128), masks=False)
@@ -155,6 +155,18 @@ def test_nothing_of_a_removed_person_is_left(folder):
             gallery.remove(gone[start : start + 250])
         words = set(re.findall(rb"id[0-9a-f]{16}", b"".join(contents(folder).values())))
     assert words == {id.encode() for id in set(people) - set(gone)}
+
+
+def test_no_data_lands_where_sqlite_leaves_stale_copies(folder):
+    """That is in the leaves of its tree, and too seldom for the test above to count on."""
+    Gallery.create(folder).close()
+    sizes = [*range(1, 9000, 37), *range(4000, 4110), 100_000]
+    with closing(Connection(folder / "catalogue.sqlite", 0)) as connection:
+        connection.run("BEGIN")
+        connection.commit({2**32 + size: b"\xa5" * size for size in sizes})
+    pages = np.fromfile(folder / "catalogue.sqlite", np.uint8).reshape(-1, 4096)
+    leaves = pages[pages[:, 0] == 13]
+    assert len(leaves) > 10 and b"\xa5" * 3 not in leaves.tobytes()
 
 
 def test_what_is_left_does_not_depend_on_who_was_removed(tmp_path, ids, eyes):
