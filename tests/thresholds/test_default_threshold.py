@@ -106,7 +106,9 @@ def test_every_kernel_gives_the_same(each_kernel):
     assert len({enrolled(codes).threshold for _ in each_kernel()}) == 1
 
 
-@pytest.mark.parametrize(("eyes", "captures"), [(1, 20), (1, 60), (2, 2), (3, 30), (10, 9), (45, 2)])
+@pytest.mark.parametrize(
+    ("eyes", "captures"), [(1, 20), (1, 60), (2, 2), (3, 30), (10, 9), (45, 2)]
+)
 def test_unlabelled_duplicates_do_not_drag_it_down(eyes, captures):
     codes = synthetic.codes(eyes * captures)
     repeats = synthetic.recapture(codes[np.arange(len(codes)) % eyes], distance=0.15)
