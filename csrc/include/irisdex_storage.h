@@ -17,7 +17,7 @@ enum {
     IRISDEX_CODES,
     IRISDEX_MASKS,   /* only read for slots that were given a mask */
     IRISDEX_ENTRIES, /* id, state and checksums */
-    IRISDEX_PLANES,  /* the cascade's sketches, bit-sliced: a slot owns one bit in 64 bytes */
+    IRISDEX_PLANES,  /* the cascade's sketches, in which slots share bytes */
     IRISDEX_ARRAYS
 };
 

@@ -28,6 +28,11 @@ static inline const uint8_t *ix_item(const irisdex_index *index, int array, uint
     return (const uint8_t *)index->view.arrays[array] + at * index->layout.item_bytes[array];
 }
 
+static inline const uint8_t *ix_tail(const irisdex_index *index, uint64_t slot) {
+    const uint8_t *block = ix_item(index, IRISDEX_PLANES, slot / IRISDEX_BLOCK);
+    return block + (IX_PLANES + slot % IRISDEX_BLOCK) * IX_LINE;
+}
+
 static inline uint64_t ix_blocks(const irisdex_index *index) {
     return IX_CEIL_DIV(index->view.slots, IRISDEX_BLOCK);
 }

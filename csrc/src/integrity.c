@@ -17,10 +17,11 @@ static bool template_is_good(const irisdex_index *index, uint64_t slot) {
                                                   ix_stored(index, slot, entry));
 }
 
-/* Sets a bit for each slot in use whose planes are wrong. */
+/* Sets a bit for each slot in use whose sketch is wrong. */
 static void find_bad_sketches(const irisdex_index *index, uint64_t block, uint64_t bad[IX_WORDS]) {
     memset(bad, 0, IX_LINE);
     if (!index->layout.sketched) return;
+    const ix_kernels *kernel = ix_kernel();
     _Alignas(IX_LINE) uint64_t checks[64][IX_WORDS] = {{0}};
     uint64_t in_use[IX_WORDS] = {0};
     for (unsigned lane = 0; lane < IRISDEX_BLOCK; lane++) {
@@ -28,9 +29,9 @@ static void find_bad_sketches(const irisdex_index *index, uint64_t block, uint64
         ix_entry entry = ix_entry_at(index, slot);
         if (!ix_in_use(entry)) continue;
         in_use[lane / 64] |= UINT64_C(1) << lane % 64;
-        checks[lane % 64][lane / 64] = entry.checksum;
+        checks[lane % 64][lane / 64] = ix_sketch_checksum(kernel, entry, ix_tail(index, slot));
     }
-    ix_kernel()->transpose(checks);
+    kernel->transpose(checks);
     const uint64_t(*planes)[IX_WORDS] = (const void *)ix_item(index, IRISDEX_PLANES, block);
     for (int p = 0; p < IX_PLANES; p += IX_CHECK_PLANES) {
         for (int c = 0; c < IX_CHECK_PLANES; c++) {

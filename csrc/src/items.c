@@ -25,34 +25,59 @@ static void make_noise(const ix_kernels *kernel, const word_of_slots *word, uint
     kernel->transpose(noise);
 }
 
-static void make_planes(const ix_kernels *kernel, const ix_layout *layout,
-                        const word_of_slots *word, uint64_t planes[IX_PLANES]) {
+typedef struct {
+    _Alignas(IX_LINE) uint64_t tails[64][IX_WORDS];
+    uint64_t planes[IX_PLANES];
+} word_of_sketches;
+
+static void make_sketches(const ix_kernels *kernel, const ix_layout *layout,
+                          const word_of_slots *word, word_of_sketches *out) {
     ix_samples codes, masks;
     ix_sample(kernel, layout, word->templates, &codes, &masks);
 
     /* Masked bits become noise, which votes for no probe and against none. */
     _Alignas(IX_LINE) uint64_t noise[64][IX_WORDS], checks[64][IX_WORDS] = {{0}};
-    for (uint32_t p = 0; p < IX_POINTS; p++) {
-        if (p % 512 == 0) make_noise(kernel, word, p / 64, noise);
-        uint64_t mask = *ix_samples_at(&masks, p), filler = noise[p % 64][p / 64 % IX_WORDS];
-        planes[IX_FIRST_CODE_PLANE + p] = (*ix_samples_at(&codes, p) & mask) | (filler & ~mask);
-        if (p < IX_MASK_PLANES) planes[p] = ~mask;
+    for (uint32_t line = 0; line < IX_POINT_LINES; line++) {
+        make_noise(kernel, word, line * IX_WORDS, noise);
+        for (int i = 0; i < 64; i++) {
+            for (int w = 0; w < IX_WORDS; w++) {
+                uint64_t *code = &codes.matrices[line][i][w];
+                *code = noise[i][w] ^ ((*code ^ noise[i][w]) & masks.matrices[line][i][w]);
+            }
+        }
     }
-    for (int t = 0; t < 64; t++) checks[t][0] = word->entries[t].checksum;
+    for (uint32_t p = 0; p < IX_PLANE_POINTS; p++) {
+        out->planes[IX_FIRST_CODE_PLANE + p] = *ix_samples_at(&codes, p);
+    }
+    memcpy(out->tails, codes.matrices[IX_POINT_LINES - 1], sizeof out->tails);
+    for (uint32_t p = 0; p < IX_MASK_POINTS; p++) {
+        out->tails[p][IX_TAIL_MASK_WORD] = out->planes[p] = ~*ix_samples_at(&masks, p);
+    }
+    kernel->transpose(out->tails);
+
+    for (int t = 0; t < 64; t++) {
+        checks[t][0] = ix_sketch_checksum(kernel, word->entries[t], out->tails[t]);
+    }
     kernel->transpose(checks);
     for (int c = 0; c < IX_CHECK_PLANES; c++) {
         uint64_t check = checks[c][0];
-        for (int p = c; p < IX_FIRST_CHECK_PLANE; p += IX_CHECK_PLANES) check ^= planes[p];
-        planes[IX_FIRST_CHECK_PLANE + c] = check;
+        for (int p = c; p < IX_FIRST_CHECK_PLANE; p += IX_CHECK_PLANES) check ^= out->planes[p];
+        out->planes[IX_FIRST_CHECK_PLANE + c] = check;
     }
 }
 
-static void merge_planes(const uint64_t planes[IX_PLANES], uint64_t lanes, uint8_t *stored) {
-    for (int p = 0; p < IX_PLANES; p++, stored += IX_LINE) {
+/* Changes only the bits of `lanes` in word `w` of a block. */
+static void store_sketches(const word_of_sketches *sketches, uint64_t lanes, size_t w,
+                           uint8_t *block) {
+    for (size_t p = 0; p < IX_PLANES; p++) {
         uint64_t word;
-        memcpy(&word, stored, sizeof word);
-        word = (word & ~lanes) | (planes[p] & lanes);
-        memcpy(stored, &word, sizeof word);
+        memcpy(&word, block + p * IX_LINE + 8 * w, sizeof word);
+        word = (word & ~lanes) | (sketches->planes[p] & lanes);
+        memcpy(block + p * IX_LINE + 8 * w, &word, sizeof word);
+    }
+    for (; lanes; lanes &= lanes - 1) {
+        unsigned t = (unsigned)__builtin_ctzll(lanes);
+        memcpy(block + (IX_PLANES + 64 * w + t) * IX_LINE, sketches->tails[t], IX_LINE);
     }
 }
 
@@ -98,12 +123,11 @@ void ix_write_items(const ix_kernels *kernel, const ix_layout *layout,
             word.lanes |= UINT64_C(1) << lane;
         }
         if (!layout->sketched) continue;
-        uint64_t planes[IX_PLANES] = {0};
-        if (ids) make_planes(kernel, layout, &word, planes);
+        word_of_sketches sketches = {0};
+        if (ids) make_sketches(kernel, layout, &word, &sketches);
         size_t block = whole_arrays ? (size_t)(first / IRISDEX_BLOCK) : blocks_seen - 1;
-        merge_planes(planes, word.lanes,
-                     items[IRISDEX_PLANES] + block * layout->item_bytes[IRISDEX_PLANES] +
-                         first / 64 % IX_WORDS * 8);
+        store_sketches(&sketches, word.lanes, first / 64 % IX_WORDS,
+                       items[IRISDEX_PLANES] + block * layout->item_bytes[IRISDEX_PLANES]);
     }
 }
 

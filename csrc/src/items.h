@@ -9,10 +9,8 @@ enum { IX_VACANT = 1, IX_UNMASKED, IX_MASKED };
 
 typedef struct {
     uint64_t id;
-    /* Of the code and mask. A slot's planes whose numbers are equal modulo IX_CHECK_PLANES XOR
-     * to one bit of it. No check depends on another slot, so a writer can work beside readers. */
-    uint32_t checksum;
-    uint32_t seal; /* the state in two low bits, above them a checksum of the entry */
+    uint32_t checksum; /* of the code and mask */
+    uint32_t seal;     /* the state in two low bits, above them a checksum of the entry */
 } ix_entry;
 
 static inline unsigned ix_state(ix_entry entry) { return entry.seal & 3; }
@@ -30,6 +28,13 @@ static inline uint32_t ix_seal(uint64_t slot, uint64_t id, uint32_t checksum, un
 }
 
 uint32_t ix_template_checksum(const ix_kernels *kernel, const ix_shape *shape, ix_rows padded);
+
+/* A slot's planes whose numbers are equal modulo IX_CHECK_PLANES XOR to one bit of this. No check
+ * depends on another slot, which lets a writer work beside readers. */
+static inline uint32_t ix_sketch_checksum(const ix_kernels *kernel, ix_entry entry,
+                                          const void *tail) {
+    return (uint32_t)ix_mix(kernel->checksum(tail, IX_LINE) + entry.checksum);
+}
 
 /* As irisdex_make_items, unchecked. With `whole_arrays`, `items` are indexed by slot. */
 void ix_write_items(const ix_kernels *kernel, const ix_layout *layout,

@@ -5,59 +5,58 @@
 
 #include "heap.h"
 
-/* These only steer speed. Times are nanoseconds on a fast core, the same for all kernels so that
+/* These only steer speed. They are nanoseconds on a fast core, the same for all kernels so that
  * they take the same decisions. */
-#define VOTE_TIME 0.25    /* to add one plane of a block */
-#define LOAD_TIME 1.3     /* to load one from memory */
-#define FETCH_TIME 230.0  /* to reach a template */
-#define USUAL_FREEDOM 550 /* bits' worth of likeness by chance, which no more points average out */
-#define USUALLY_MASKED 0.2
+#define VOTE_TIME 0.35   /* to add one plane of a block */
+#define LOAD_TIME 1.3    /* to load one from memory */
+#define TAIL_TIME 15.0   /* to compare a winner's tail */
+#define FETCH_TIME 230.0 /* to reach a template */
 
 enum {
-    POINT_WORDS = IX_POINTS / 64,
-    SLABS = IX_POINTS / IX_SLAB_POINTS,
+    PLANE_WORDS = IX_PLANE_POINTS / 64,
+    SLABS = IX_PLANE_POINTS / IX_SLAB_POINTS,
     WORDS_STEP = 2,
-    MOST_MASK_VOTES = 256,
-    CHANCES = 2,
-    OVERLAP_STEPS = 4
+    MOST_MASK_VOTES = 256
 };
 
 typedef struct ix_sketch {
-    uint64_t code[POINT_WORDS], mask[POINT_WORDS];
+    uint64_t code[PLANE_WORDS], mask[PLANE_WORDS];
+    unsigned tail_voters;
 } sketch;
-
-/* What a match needs of this probe. A lead is agreeing less differing bits, over usable bits. */
-typedef struct {
-    bool plain;
-    double threshold;
-    double lead;          /* where the reference hides none of the probe's usable bits */
-    double least_visible; /* the smallest share of them that it can leave and still match */
-} goal;
 
 /* The points that vote in one window. */
 typedef struct {
-    uint32_t first, end; /* among the probe's sketches, which start with its overhang */
-    uint64_t zeros[POINT_WORDS], ones[POINT_WORDS], masks;
-    unsigned voters;
-    unsigned mask_votes[CHANCES], cuts[CHANCES]; /* the votes are totals so far */
-    double cost;
+    uint32_t first, end; /* among the probe's sketches */
+    uint64_t zeros[PLANE_WORDS], ones[PLANE_WORDS], mask_points;
+    unsigned voters, tail_voters;
+    unsigned mask_votes[IX_CHANCES]; /* in all, by that chance */
 } ballot;
 
 irisdex_status ix_plan_init(ix_plan *plan, const ix_probe *probe) {
     size_t shifts = probe->shifts, sketches = shifts + 2 * IX_OVERHANG;
-    size_t window_bytes = (SLABS + 1) * sizeof(ix_vote) + sizeof(uint32_t) +
-                          (IX_POINTS + MOST_MASK_VOTES) * sizeof(uint16_t);
-    *plan = (ix_plan){
-        .counters = ix_lines_alloc(shifts * (sizeof(ix_counter) + window_bytes) + sketches * sizeof(sketch))};
+    size_t window_bytes = sizeof(ix_counter) + sizeof(ix_shift_window) + (SLABS + 1) * sizeof(ix_vote) +
+                          (IX_PLANE_POINTS + MOST_MASK_VOTES) * sizeof(uint16_t);
+    size_t bytes = shifts * window_bytes + sketches * (2 * IX_LINE + sizeof(sketch));
+    *plan = (ix_plan){.counters = ix_lines_alloc(bytes)};
     if (!plan->counters) return IX_NO_MEMORY;
-    plan->sketches = (void *)(plan->counters + shifts);
-    plan->votes = (void *)(plan->sketches + sketches);
-    plan->rows = (void *)(plan->votes + (SLABS + 1) * shifts);
-    plan->offsets = (void *)(plan->rows + shifts);
+    uint8_t *tails = (void *)(plan->counters + shifts);
+    plan->tails = (ix_rows){tails, tails + sketches * IX_LINE};
+    plan->sketches = (void *)(tails + 2 * sketches * IX_LINE);
+    plan->windows = (void *)(plan->sketches + sketches);
+    plan->votes = (void *)(plan->windows + shifts);
+    plan->offsets = (void *)(plan->votes + (SLABS + 1) * shifts);
     return IRISDEX_OK;
 }
 
 void ix_plan_free(ix_plan *plan) { ix_lines_free(plan->counters); }
+
+/* Spreads template t of transposed samples over its planes' words and its tail. */
+static void unpack(const ix_samples *samples, size_t t, uint64_t *words, const uint8_t *tail) {
+    for (size_t line = 0; line + 1 < IX_POINT_LINES; line++) {
+        memcpy(words + line * IX_WORDS, samples->matrices[line][t], IX_LINE);
+    }
+    memcpy((uint8_t *)tail, samples->matrices[IX_POINT_LINES - 1][t], IX_LINE);
+}
 
 static void sketch_probe(ix_plan *plan, const ix_layout *layout, const ix_probe *probe) {
     size_t sketches = probe->shifts + 2 * IX_OVERHANG, before = IX_OVERHANG * probe->shape.stride;
@@ -65,55 +64,46 @@ static void sketch_probe(ix_plan *plan, const ix_layout *layout, const ix_probe 
     for (size_t first = 0; first < sketches; first += 64) {
         size_t count = IX_MIN(sketches - first, 64);
         ix_rows rolled[64] = {{0}};
-        for (size_t t = 0; t < count; t++) {
-            rolled[t] = ix_rows_from(rows, &probe->shape, first + t);
-        }
+        for (size_t t = 0; t < count; t++) rolled[t] = ix_rows_from(rows, &probe->shape, first + t);
         ix_samples codes, masks;
         ix_sample(probe->kernel, layout, rolled, &codes, &masks);
         for (int line = 0; line < IX_POINT_LINES; line++) {
             probe->kernel->transpose(codes.matrices[line]);
             probe->kernel->transpose(masks.matrices[line]);
-            for (size_t t = 0; t < count; t++) {
-                sketch *out = &plan->sketches[first + t];
-                memcpy(out->code + line * IX_WORDS, codes.matrices[line][t], IX_LINE);
-                memcpy(out->mask + line * IX_WORDS, masks.matrices[line][t], IX_LINE);
+        }
+        for (size_t t = 0; t < count; t++) {
+            sketch *out = &plan->sketches[first + t];
+            unpack(&codes, t, out->code, plan->tails.codes + (first + t) * IX_LINE);
+            unpack(&masks, t, out->mask, plan->tails.masks + (first + t) * IX_LINE);
+            out->tail_voters = 0;
+            for (int w = 0; w < IX_WORDS; w++) {
+                out->tail_voters += ix_ones(masks.matrices[IX_POINT_LINES - 1][t][w]);
             }
         }
     }
 }
 
-static goal goal_of(ix_probe *probe, double threshold) {
-    double lead = 1 - 2 * threshold;
-    if (probe->plain) return (goal){true, threshold, lead, 0};
-    double usable = IX_MAX(ix_usable_bits(probe), 1) / (double)probe->shape.bits;
-    lead = IX_MIN(lead / sqrt(usable), 1);
-    return (goal){false, threshold, lead, lead * lead};
-}
-
-static double lead_at(goal aim, double visible) {
-    return aim.lead * (aim.plain ? visible : sqrt(visible));
-}
-
 /* An eye turned further than max_shift has its best score at the end of the range, where the bits
  * that have just changed are the ones that agree. The outer windows therefore reach past it. */
 static uint32_t overhang_of(uint32_t shifts, uint32_t windows) {
-    return IX_MIN(IX_CEIL_DIV(shifts, windows) / 2, IX_OVERHANG);
+    return windows < shifts ? IX_OVERHANG : 0;
 }
 
 static ballot open_ballot(const ix_plan *plan, uint32_t shifts, uint32_t window, uint32_t windows) {
     uint32_t overhang = overhang_of(shifts, windows), start = IX_OVERHANG - overhang;
     uint64_t span = shifts + 2 * overhang;
     ballot b = {.first = start + (uint32_t)(window * span / windows),
-                .end = start + (uint32_t)((window + 1) * span / windows)};
-    const sketch *at = plan->sketches;
-    b.masks = at[(b.first + b.end) / 2].mask[0];
+                .end = start + (uint32_t)((window + 1) * span / windows),
+                .tail_voters = IX_TAIL_POINTS};
+    b.mask_points = plan->sketches[(b.first + b.end) / 2].mask[0];
     memset(b.zeros, 0xFF, sizeof b.zeros);
     memset(b.ones, 0xFF, sizeof b.ones);
-    for (uint32_t s = b.first; s < b.end; s++) {
-        for (unsigned w = 0; w < POINT_WORDS; w++) {
-            b.zeros[w] &= at[s].mask[w] & ~at[s].code[w];
-            b.ones[w] &= at[s].mask[w] & at[s].code[w];
+    for (const sketch *at = plan->sketches + b.first; at < plan->sketches + b.end; at++) {
+        for (unsigned w = 0; w < PLANE_WORDS; w++) {
+            b.zeros[w] &= at->mask[w] & ~at->code[w];
+            b.ones[w] &= at->mask[w] & at->code[w];
         }
+        b.tail_voters = IX_MIN(b.tail_voters, at->tail_voters);
     }
     return b;
 }
@@ -122,52 +112,37 @@ static void admit_voters(ballot *b, unsigned first_word, unsigned end_word) {
     for (unsigned w = first_word; w < end_word; w++) b->voters += ix_ones(b->zeros[w] | b->ones[w]);
 }
 
-/* Standard deviations between a cut and the mean of a pair just at the threshold. Bits that are
- * steady over a wide window agree more often than the rest in real pairs, which makes up for a
- * smaller margin. A low threshold has many pairs close to it, and can afford a larger one. */
-static double margin_of(const ballot *b, goal aim) {
-    double width = b->end - b->first;
-    return IX_MAX(2.6 - 0.2 * (width - 1), 2.05) + IX_MIN(IX_MAX(15 * (0.35 - aim.threshold), 0), 0.8);
+static ix_poll poll_of(const ballot *b, bool with_tail) {
+    return (ix_poll){b->voters + (with_tail ? b->tail_voters : 0), ix_ones(b->mask_points),
+                     b->end - b->first, with_tail};
 }
 
-/* Noise stands in for a reference's masked bits and dilutes its lead. Mask planes give that back
- * as extra votes. The loss is not linear, so there is one cut for references that leave most of
- * the probe visible and, after more mask votes, a second chance for those that hide most. */
-static void set_cuts(ballot *b, goal aim) {
-    double voters = b->voters, mask_planes = ix_ones(b->masks);
-    const double ends[CHANCES + 1] = {1, 0.6 * aim.least_visible + 0.4, aim.least_visible};
-    for (int chance = 0; chance < CHANCES; chance++) {
-        double high = ends[chance], low = ends[chance + 1];
-        double slope = voters / 2 * (lead_at(aim, high) - lead_at(aim, low)) / (high - low + 1e-9);
-        unsigned eights = mask_planes ? (unsigned)(IX_MIN(slope, MOST_MASK_VOTES) / 8 + 0.5) : 0;
-        b->mask_votes[chance] = IX_MAX(8 * eights, b->mask_votes[0] * (chance > 0));
-        double votes = b->mask_votes[chance], cut = voters;
-        double repeats = IX_MAX(1.125 * votes / IX_MAX(mask_planes, 1), 1);
-        for (int step = 0; step <= OVERLAP_STEPS; step++) {
-            double visible = low + (high - low) * step / OVERLAP_STEPS;
-            double lead = voters * lead_at(aim, visible);
-            double variance = 1 + (voters - lead * lead / IX_MAX(voters, 1)) / 4 +
-                              votes * repeats * visible * (1 - visible);
-            double mean = (voters + lead) / 2 + votes * (1 - visible);
-            double lowest = mean - margin_of(b, aim) * sqrt(variance);
-            cut = step ? IX_MIN(cut, lowest) : lowest;
-        }
-        b->cuts[chance] = (unsigned)IX_MAX(cut + 0.5, 0);
+/* The kernel adds planes by eights. */
+static void set_mask_votes(ballot *b, ix_goal goal) {
+    for (int chance = 0; chance < IX_CHANCES; chance++) {
+        double votes = IX_MIN(ix_mask_votes(goal, poll_of(b, false), chance), MOST_MASK_VOTES);
+        b->mask_votes[chance] = 8 * (unsigned)(votes / 8 + 0.5);
     }
+    b->mask_votes[1] = IX_MAX(b->mask_votes[0], b->mask_votes[1]);
 }
 
-static void set_cost(ballot *b, const ix_probe *probe) {
-    double voters = b->voters, mean = voters / 2 + USUALLY_MASKED * b->mask_votes[0];
-    double spread = sqrt(1 + voters / 4 * (1 + voters / USUAL_FREEDOM) + b->mask_votes[0] / 4.0);
-    double winning = erfc((b->cuts[0] - 0.5 - mean) / spread / sqrt(2)) / 2;
-    b->cost = (voters + b->mask_votes[1]) * VOTE_TIME / IRISDEX_BLOCK +
-              winning * (FETCH_TIME + ix_exact_cost(&probe->shape, IX_TILE / 2));
+static double impostors_left(const ballot *b, ix_goal goal, bool with_tail) {
+    ix_poll poll = poll_of(b, with_tail);
+    double votes = ix_mask_votes(goal, poll, 0);
+    return ix_impostor_share(poll, votes, ix_cut(goal, poll, 0, votes));
+}
+
+static double cost_of(const ballot *b, ix_goal goal, const ix_probe *probe) {
+    double winners = impostors_left(b, goal, false), tries = 1 + 0.2 * (b->end - b->first - 1);
+    double finalists = IX_MIN(tries * impostors_left(b, goal, true), winners);
+    return (b->voters + b->mask_votes[1]) * VOTE_TIME / IRISDEX_BLOCK + winners * TAIL_TIME +
+           finalists * (FETCH_TIME + ix_exact_cost(&probe->shape, IX_TILE / 2));
 }
 
 static double load_cost(uint32_t points) { return points * LOAD_TIME / IRISDEX_BLOCK; }
 
 /* Chooses the number of windows and points. The middle window stands for all. */
-static void choose_size(ix_plan *plan, const ix_probe *probe, goal aim) {
+static void choose_size(ix_plan *plan, const ix_probe *probe, ix_goal goal) {
     double least = INFINITY;
     for (uint32_t width = 1, before = 0; width <= IX_TILE; width++) {
         uint32_t windows = IX_CEIL_DIV(probe->shifts, width);
@@ -175,12 +150,11 @@ static void choose_size(ix_plan *plan, const ix_probe *probe, goal aim) {
         if (windows == before || span > IX_TILE * windows) continue;
         before = windows;
         ballot b = open_ballot(plan, probe->shifts, windows / 2, windows);
-        for (unsigned words = WORDS_STEP; words <= POINT_WORDS; words += WORDS_STEP) {
+        for (unsigned words = WORDS_STEP; words <= PLANE_WORDS; words += WORDS_STEP) {
             admit_voters(&b, words - WORDS_STEP, words);
-            set_cuts(&b, aim);
-            set_cost(&b, probe);
-            double cost = load_cost(64 * words) + windows * b.cost;
-            if (cost < least) least = cost, plan->windows = windows, plan->points = 64 * words;
+            set_mask_votes(&b, goal);
+            double cost = load_cost(64 * words) + windows * cost_of(&b, goal, probe);
+            if (cost < least) least = cost, plan->window_count = windows, plan->points = 64 * words;
         }
     }
 }
@@ -202,54 +176,72 @@ static uint16_t list_planes(uint16_t *out, uint64_t *points, unsigned end_word) 
 
 static void list_mask_planes(uint16_t *out, const ballot *b) {
     uint64_t left = 0;
-    for (unsigned i = 0; i < b->mask_votes[1]; i++, left &= left - 1) {
-        if (!left) left = b->masks;
+    for (unsigned i = 0; i < b->mask_votes[IX_CHANCES - 1]; i++, left &= left - 1) {
+        if (!left) left = b->mask_points;
         out[i] = (uint16_t)(__builtin_ctzll(left) * IX_WORDS);
     }
 }
 
-static void plan_window(ix_plan *plan, const ix_probe *probe, goal aim, uint32_t window) {
-    ballot b = open_ballot(plan, probe->shifts, window, plan->windows), unlisted = b;
-    unsigned words = plan->points / 64, zeros = 0;
+/* Lists a window's planes, and leaves in the ballot only the points that were listed. */
+static void list_votes(ix_plan *plan, ballot *b, ix_goal goal, ix_vote *votes) {
+    ballot unlisted = *b;
+    unsigned words = plan->points / 64;
     uint16_t *out = plan->offsets + plan->vote_bits;
-    ix_vote *vote = plan->votes;
+    ix_vote *vote = votes;
     for (uint32_t slab = 0; slab < plan->slabs; slab++) {
         unsigned end_word = IX_MIN((slab + 1) * IX_SLAB_POINTS / 64, words);
-        vote = &plan->votes[slab * plan->windows + window];
+        vote = votes + slab * plan->window_count;
         *vote = (ix_vote){.offsets = out};
         out += vote->zeros = list_planes(out, unlisted.zeros, end_word);
         out += vote->ones = list_planes(out, unlisted.ones, end_word);
-        zeros += vote->zeros;
     }
     for (unsigned w = 0; w < words; w++) {
-        b.zeros[w] &= ~unlisted.zeros[w], b.ones[w] &= ~unlisted.ones[w];
+        b->zeros[w] &= ~unlisted.zeros[w], b->ones[w] &= ~unlisted.ones[w];
     }
-    admit_voters(&b, 0, words);
-    set_cuts(&b, aim);
-    set_cost(&b, probe);
-    list_mask_planes(out, &b);
+    admit_voters(b, 0, words);
+    set_mask_votes(b, goal);
+    list_mask_planes(out, b);
+    vote->ones = (uint16_t)(vote->ones + b->mask_votes[0]);
+    vote[plan->window_count] = (ix_vote){.offsets = out + b->mask_votes[0],
+                                         .ones = (uint16_t)(b->mask_votes[1] - b->mask_votes[0])};
+    plan->vote_bits += b->voters + b->mask_votes[1];
+}
 
-    /* The counter ends at its middle for a slot just at the cut, so it cannot overflow. Where a
-     * vote for the probe is a 0 it takes off the 1s instead, and so starts with them all. */
-    unsigned middle = 1u << (IX_COUNTER_BITS - 1);
-    plan->votes[window].start = (uint16_t)(middle + zeros - b.cuts[0]);
-    vote->ones = (uint16_t)(vote->ones + b.mask_votes[0]);
-    vote->cut = (uint16_t)middle;
-    plan->votes[plan->slabs * plan->windows + window] =
-        (ix_vote){.offsets = out + b.mask_votes[0],
-                  .ones = (uint16_t)(b.mask_votes[1] - b.mask_votes[0]),
-                  .cut = (uint16_t)(middle + b.cuts[1] - b.cuts[0])};
-    plan->rows[window] = IX_MIN(IX_MAX(b.first, IX_OVERHANG) - IX_OVERHANG, probe->shifts - 1);
-    plan->vote_bits += b.voters + b.mask_votes[1];
-    plan->cost += b.cost;
+static void plan_window(ix_plan *plan, const ix_probe *probe, ix_goal goal, uint32_t number) {
+    ballot b = open_ballot(plan, probe->shifts, number, plan->window_count);
+    ix_vote *votes = plan->votes + number;
+    list_votes(plan, &b, goal, votes);
+    plan->cost += cost_of(&b, goal, probe);
+
+    uint32_t first = IX_MIN(IX_MAX(b.first, IX_OVERHANG) - IX_OVERHANG, probe->shifts - 1);
+    uint32_t end = IX_MAX(IX_MIN(b.end - IX_OVERHANG, probe->shifts), first + 1);
+    ix_shift_window *window = &plan->windows[number];
+    *window = (ix_shift_window){.first = first, .shifts = end - first, .mask_points = b.mask_points};
+
+    /* A counter is the votes for the probe plus `base`, which puts the first cut at its middle so
+     * that it cannot overflow. Where the probe has a 0, it starts with the vote and loses it. */
+    ix_poll planes = poll_of(&b, false), all = poll_of(&b, true);
+    int base = 0;
+    for (int chance = 0; chance < IX_CHANCES; chance++) {
+        int cut = (int)IX_MAX(ix_cut(goal, planes, chance, b.mask_votes[chance]) + 0.5, 0);
+        if (!chance) base = (1 << (IX_COUNTER_BITS - 1)) - cut;
+        votes[(plan->slabs - 1 + (unsigned)chance) * plan->window_count].cut = (uint16_t)(base + cut);
+
+        double mask_votes = ix_mask_votes(goal, all, chance);
+        window->weights[chance] = (float)((mask_votes - b.mask_votes[1]) / IX_MAX(all.mask_points, 1));
+        window->cuts[chance] = (float)(base + ix_cut(goal, all, chance, mask_votes) - b.tail_voters / 2.0);
+    }
+    for (uint32_t slab = 0; slab < plan->slabs; slab++) base += votes[slab * plan->window_count].zeros;
+    votes->start = (uint16_t)base;
 }
 
 void ix_plan_make(ix_plan *plan, const ix_layout *layout, ix_probe *probe, double threshold) {
     sketch_probe(plan, layout, probe);
-    goal aim = goal_of(probe, threshold);
-    choose_size(plan, probe, aim);
+    double usable = IX_MAX(ix_usable_bits(probe), 1) / (double)probe->shape.bits;
+    ix_goal goal = ix_goal_of(threshold, probe->plain, usable);
+    choose_size(plan, probe, goal);
     plan->slabs = IX_CEIL_DIV(plan->points, IX_SLAB_POINTS);
     plan->cost = load_cost(plan->points);
     plan->vote_bits = 0;
-    for (uint32_t window = 0; window < plan->windows; window++) plan_window(plan, probe, aim, window);
+    for (uint32_t i = 0; i < plan->window_count; i++) plan_window(plan, probe, goal, i);
 }

@@ -14,11 +14,11 @@ typedef struct {
     ix_probe probe;
     ix_plan plan;
     bool cascaded;
-    struct ix_winner {
+    struct ix_finalist {
         uint64_t slot;
         uint32_t window;
-    } winners[IX_WARM]; /* waiting to be confirmed */
-    size_t winner_count;
+    } finalists[IX_WARM]; /* waiting to be confirmed */
+    size_t finalist_count;
 
     uint64_t number;     /* goes into each match */
     uint64_t first_slot; /* earlier ones are left out */

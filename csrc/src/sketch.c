@@ -4,9 +4,9 @@
 
 #define FEWEST_SKETCHED_BITS 2048
 
-/* Steps of the golden ratio never bunch. Consecutive numbers lie 949 points apart, of which this
+/* Steps of the golden ratio never bunch. Consecutive numbers lie 909 points apart, of which this
  * is the inverse modulo IX_POINTS, and rows start 40503 / 65536 of a gap apart. */
-#define NUMBER_STEP 157
+#define NUMBER_STEP 1221
 #define ROW_STAGGER 40503
 
 static void place_points(ix_layout *layout) {
@@ -27,7 +27,7 @@ irisdex_status ix_make_layout(uint32_t rows, uint32_t cols, ix_layout *out) {
     out->sketched = out->shape.bits >= FEWEST_SKETCHED_BITS;
     out->item_bytes[IRISDEX_CODES] = out->item_bytes[IRISDEX_MASKS] = out->shape.stride;
     out->item_bytes[IRISDEX_ENTRIES] = 16;
-    out->item_bytes[IRISDEX_PLANES] = out->sketched ? IX_PLANES * IX_LINE : 0;
+    out->item_bytes[IRISDEX_PLANES] = out->sketched ? IX_BLOCK_LINES * IX_LINE : 0;
     if (out->sketched) place_points(out);
     return IRISDEX_OK;
 }
@@ -62,6 +62,9 @@ void ix_sample(const ix_kernels *kernel, const ix_layout *layout, const ix_rows 
     for (int t = 0; t < 64; t++) {
         code_starts[t] = templates[t].codes, mask_starts[t] = templates[t].masks;
         without_mask |= (uint64_t)(code_starts[t] && !mask_starts[t]) << t;
+    }
+    for (uint32_t p = IX_POINTS; p < 512 * IX_POINT_LINES; p++) {
+        *ix_samples_at(codes, p) = *ix_samples_at(masks, p) = 0;
     }
     sample_bits(kernel, layout, code_starts, 0, codes);
     sample_bits(kernel, layout, mask_starts, without_mask, masks);

@@ -10,16 +10,25 @@
 #include "irisdex_storage.h"
 #include "shape.h"
 
-#define IX_POINTS 1536
-#define IX_POINT_LINES (IX_POINTS / (8 * IX_LINE))
-
-/* The planes of a block, a line each, with one bit for each of its slots. */
+/* Every search reads the first points of all slots, so these are stored as planes: a line holds
+ * one point of a block's 512 slots. It reads the rest for few slots, so these are stored as each
+ * slot's own line, its tail. Where the template is masked, the stored bit is noise. */
 enum {
-    IX_MASK_PLANES = 64,                  /* 1 where the first points are masked */
-    IX_FIRST_CODE_PLANE = IX_MASK_PLANES, /* the code; noise where it is masked */
-    IX_FIRST_CHECK_PLANE = IX_FIRST_CODE_PLANE + IX_POINTS,
+    IX_PLANE_POINTS = 1024,
+    IX_TAIL_POINTS = 448,
+    IX_POINTS = IX_PLANE_POINTS + IX_TAIL_POINTS,
+    IX_POINT_LINES = 3,
+    IX_MASK_POINTS = 64, /* the first points, where a 1 is also stored if they are masked */
+    IX_TAIL_MASK_WORD = IX_TAIL_POINTS / 64
+};
+
+/* The lines of a block. It starts with the mask points' planes. */
+enum {
+    IX_FIRST_CODE_PLANE = IX_MASK_POINTS,
+    IX_FIRST_CHECK_PLANE = IX_FIRST_CODE_PLANE + IX_PLANE_POINTS,
     IX_CHECK_PLANES = 32,
-    IX_PLANES = IX_FIRST_CHECK_PLANE + IX_CHECK_PLANES
+    IX_PLANES = IX_FIRST_CHECK_PLANE + IX_CHECK_PLANES,
+    IX_BLOCK_LINES = IX_PLANES + IRISDEX_BLOCK /* the tails follow the planes */
 };
 
 typedef struct {

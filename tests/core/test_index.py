@@ -141,7 +141,10 @@ def test_any_flipped_bit_is_found_and_blamed_on_its_slot():
     for trial in range(60):
         name, array = _core.ARRAYS[trial % 4], arrays[trial % 4]
         row, byte, bit = rng.integers((*array.shape, 8))
-        slot = row * 512 + byte % 64 * 8 + bit if name == "planes" else row
+        slot = row
+        if name == "planes":  # a block ends in one line for each slot
+            tail = (byte - array.shape[1]) // 64 + 512
+            slot = row * 512 + (tail if tail >= 0 else byte % 64 * 8 + bit)
         array[row, byte] ^= 1 << bit
         states = attached(arrays).check(0, 1024)
         assert np.flatnonzero(states != _core.INTACT).tolist() == [slot]
