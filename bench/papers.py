@@ -24,8 +24,8 @@ TIMED = 40
 
 def read(source, leave_out=()):
     """Class labels and templates, less the degenerate ones that a gallery refuses."""
-    data = sources.read_labelled(source)
-    usable = (_core.find_flaws(data.templates) == 0) & ~np.isin(data.ids, leave_out)
+    data = sources.read_labelled(source, leave_out=leave_out)
+    usable = _core.find_flaws(data.templates) == 0
     return np.array(data.classes)[usable], data.templates[usable]
 
 
@@ -48,7 +48,7 @@ def accuracy(arguments):
     met = True
     print(f"{'':28}{'eyes':>6}{'exact':>8}{'tree':>8}{'nodes':>8}{'incremental':>13}{'bits':>8}")
     for source in arguments.sources:
-        labels, templates = read(source, arguments.leave_out.split(","))
+        labels, templates = read(source, arguments.leave_out)
         first = firsts(labels)
         enrolled, probes = templates[first], templates[~first]
         gallery = Gallery()
@@ -126,7 +126,7 @@ def main():
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("accuracy")
     command.add_argument("sources", nargs="+")
-    command.add_argument("--leave-out", default="")
+    command.add_argument("--leave-out", type=lambda ids: ids.split(","), default=())
     command.set_defaults(run=accuracy)
     command = commands.add_parser("speed")
     data = os.environ.get("IRISDEX_DATA")

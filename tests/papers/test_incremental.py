@@ -79,6 +79,15 @@ def test_all_bits_give_the_exact_score_in_any_order(labelled):
     np.testing.assert_allclose(found.work, log_windows(10240) / 10240)
 
 
+def test_only_a_probes_steady_bits_count():
+    probe = Templates([[1, 1, 1, 1, 0, 0, 0, 0, 0, 1, 0, 1]], [[1] * 6 + [0] + [1] * 5])
+    # Of the steady bits 0, 1, 2, 5, 6 and 7, the mask hides one, and bit 7 differs.
+    stored = Templates([[1, 1, 1, 0, 1, 0, 1, 1, 1, 0, 1, 0]])
+    found = filled(stored, Schedule(np.arange(12), [12], steady=1)).match(probe, 0)
+    assert found.scores == pytest.approx(0.5 - (0.5 - 1 / 5) * np.sqrt(5 / 12))
+    assert found.bits == 12
+
+
 def test_threads_change_nothing(noise):
     schedule = Schedule(random_order(256), [64, 128, 256], [0.15, 0.1, 0.05], eager=True)
     matcher, probes = filled(noise(90_000, (2, 128)), schedule), noise(5, (2, 128))

@@ -29,7 +29,7 @@ def test_reliability_and_tolerances_are_the_papers(labelled):
     reliability = genuine.mean(0) - impostor.mean(0)
     np.testing.assert_allclose(pairs.reliability(), reliability, atol=1e-12)
 
-    order, windows, tolerances, eager = papers.paper_schedule(pairs)
+    order, windows, tolerances, eager, _ = papers.paper_schedule(pairs)
     assert (np.diff(reliability.ravel()[order]) > -1e-12).all() and not eager
     expected = 0
     for errors in genuine, impostor:
@@ -59,6 +59,15 @@ def test_spread_bits_separate_better_than_sorted_or_random_ones(pairs, labelled)
 
     others = papers.sorted_order(pairs), papers.random_order(10240)
     assert separation(papers.spread_order(pairs, 512)) > max(map(separation, others))
+
+
+def test_steady_bits_are_for_codes_with_long_runs_and_no_shifts(labelled, noise):
+    def steady(templates, max_shift):
+        return papers.improved_schedule(TrainingPairs.align(labels, templates, max_shift)).steady
+
+    labels, eyes = labelled(6, 3, masks=False, shape=(4, 512))
+    assert 1 <= steady(eyes, 0) <= 3
+    assert steady(eyes, 7) == steady(noise(18, (4, 512)), 0) == 0
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (300, 1), (3, 37)])

@@ -31,12 +31,16 @@ class Schedule(NamedTuple):
     eager : bool
         Judge each shift of a template by its own score, not by its best shift's, and stop once
         a single template is left.
+    steady : int
+        Pass over a probe's bits that lie within so many columns of a change in their row, as if
+        they were masked. They still count among the bits compared.
     """
 
     order: Integers
     windows: Integers
     tolerances: Floats | None = None
     eager: bool = False
+    steady: int = 0
 
 
 class Ranking(NamedTuple):
@@ -68,7 +72,8 @@ class IncrementalMatcher:
         order = _checked_order(schedule.order, self.shape)
         windows = whole_numbers("windows", schedule.windows, len(order), low=1)
         tolerances = _one_a_window("tolerances", schedule.tolerances, windows)
-        self.schedule = Schedule(order, windows, tolerances, bool(schedule.eager))
+        steady = whole("steady", schedule.steady, 0, self.shape[1])
+        self.schedule = Schedule(order, windows, tolerances, bool(schedule.eager), steady)
         self._sorted = _papers.Sorted(self.shape, order.astype("u4"), windows.astype("u4"))
 
     def __len__(self) -> int:
@@ -108,7 +113,7 @@ class IncrementalMatcher:
         require_templates("probes", probes)
         reach = probes.max_shift if max_shift is None else whole("max_shift", max_shift, 0)
         best, steps = self._sorted.search(
-            probes,
+            _steady_bits(probes, self.schedule.steady),
             self.schedule.tolerances,
             _one_a_window("ceilings", ceilings, self.schedule.windows),
             self.schedule.eager,
@@ -147,6 +152,19 @@ def log_windows(bits: int, first: int = 32, per_doubling: int = 4) -> Integers:
     per_doubling = whole("per_doubling", per_doubling, 1, 1024)
     steps = np.arange(max(0, int(per_doubling * math.log2(bits / first))) + 1)
     return np.unique(np.rint(bits * 0.5 ** (steps / per_doubling)).astype(np.int64))
+
+
+def _steady_bits(probes: Templates, reach: int) -> Templates:
+    if not reach or not len(probes):
+        return probes
+
+    def masked(batch: Templates) -> Templates:
+        codes, masks = batch.codes, batch.masks
+        for shift in range(-reach, reach + 1):
+            masks &= np.roll(codes, shift, -1) == codes
+        return Templates(codes, masks)
+
+    return Templates.concatenate(masked(probes[at : at + 64]) for at in range(0, len(probes), 64))
 
 
 def _checked_order(order: ArrayLike, shape: tuple[int, int]) -> Integers:

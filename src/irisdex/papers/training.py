@@ -34,10 +34,13 @@ class TrainingPairs:
     ----------
     genuine, impostor : int8, (pairs, rows, cols)
         1 where a pair's bits differ, -1 where they agree and 0 where either is masked.
+    turned : bool
+        Whether rotation has been undone; false for pairs aligned with no shifts.
     """
 
     genuine: Errors
     impostor: Errors
+    turned: bool = True
 
     @classmethod
     def align(
@@ -67,7 +70,7 @@ class TrainingPairs:
             ]
             return _errors(first, second, shifts)
 
-        return cls(aligned(genuine), aligned(impostor))
+        return cls(aligned(genuine), aligned(impostor), turned=max_shift > 0)
 
     @classmethod
     def unlabelled(cls, templates: Templates) -> TrainingPairs:
@@ -175,7 +178,8 @@ def improved_schedule(
     """The spread order with eager rejection, at 2.75 standard deviations.
 
     The paper's tolerance is set by the two worst training pairs. This one is set by the variance
-    of all pairs' drift, from a window's score to the score on `reference` bits.
+    of all pairs' drift, from a window's score to the score on `reference` bits. Where no shift
+    will undo rotation, only the probe's steady bits are used.
 
     Parameters
     ----------
@@ -194,7 +198,12 @@ def improved_schedule(
     order = spread_order(pairs, min(last, _MAX_SPREAD))
     end = last if reference is None else whole("reference", reference, 1, bits)
     genuine, impostor = (drift.var(0) for drift in _drifts(pairs, order, ends, end))
-    return Schedule(order, ends, _DEVIATIONS * np.sqrt(genuine + impostor), eager=True)
+    tolerances = _DEVIATIONS * np.sqrt(genuine + impostor)
+    if pairs.turned:
+        return Schedule(order, ends, tolerances, eager=True)
+    # Runs of errors are as long as the codes' own. This leaves most bits of each run.
+    steady = np.cumprod(_correlation(pairs.impostor[:256])[0, 1:9] > 0.3).sum()
+    return Schedule(order, ends, tolerances, eager=True, steady=int(steady))
 
 
 def _drifts(pairs: TrainingPairs, order: Integers, windows: Integers, end: int) -> list[Floats]:
