@@ -65,9 +65,9 @@ def test_steady_bits_are_for_codes_with_long_runs_and_no_shifts(labelled, noise)
     def steady(templates, max_shift):
         return papers.improved_schedule(TrainingPairs.align(labels, templates, max_shift)).steady
 
-    labels, eyes = labelled(6, 3, masks=False, shape=(4, 512))
+    labels, eyes = labelled(6, 3, masks=False)
     assert 1 <= steady(eyes, 0) <= 3
-    assert steady(eyes, 7) == steady(noise(18, (4, 512)), 0) == 0
+    assert steady(eyes, 7) == steady(noise(18, eyes.shape), 0) == 0
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (300, 1), (3, 37)])
