@@ -123,6 +123,19 @@ def test_bad_masek_files(tmp_path, variables, cause):
         irisdex.load(tmp_path / "a.mat")
 
 
+@pytest.mark.parametrize("beside", [None, "x_m.png", "y_mask.png"])
+def test_a_usit_code_has_no_mask_only_if_none_is_near(tmp_path, beside):
+    code = np.packbits(bits((1, 10_240), 0), axis=1)
+    for name in filter(None, ["x.png", "x2.png", beside]):
+        Image.fromarray(code).save(tmp_path / name)
+    if beside:
+        with pytest.raises(irisdex.InputError, match="found no mask"):
+            irisdex.load(tmp_path / "x.png")
+    loaded = irisdex.load(tmp_path / (beside or "x.png"))
+    assert np.array_equal(loaded.packed_codes, code)
+    assert loaded.masks.all()
+
+
 def test_usit_masks_are_paired_or_asked_for(tmp_path):
     wanted = synthetic.codes(1)
     (tmp_path / "masks").mkdir()
@@ -141,7 +154,7 @@ def test_usit_masks_are_paired_or_asked_for(tmp_path):
         assert loaded.encoder == "usit"
         assert np.array_equal([loaded.codes, loaded.masks], [wanted.codes, wanted.masks])
     assert irisdex.load(tmp_path / "b.bmp", mask_pattern="none").masks.all()
-    for name in ("b.bmp", "a_mask.png"):
+    for name in ("b.bmp", "codes/c.tiff"):
         with pytest.raises(irisdex.InputError, match="found no mask"):
             irisdex.load(tmp_path / name)
     Image.fromarray(wanted.packed_codes).save(tmp_path / "lossy.jpg")

@@ -13,7 +13,7 @@ from irisdex.errors import InputError
 from irisdex.formats import iso, masek, npy, open_iris, sets, usit
 from irisdex.formats.files import FilePath, as_path, file_size, parsing, read_all, reading
 from irisdex.formats.images import NotAnImageError
-from irisdex.formats.masks import NO_MASKS, MaskRule
+from irisdex.formats.masks import NO_MASKS, MaskRule, masks_near
 from irisdex.templates import Templates
 
 MAX_TEMPLATE_BYTES = 256 << 20
@@ -77,7 +77,8 @@ def load(
         The mask file of a USIT code or a ``.npy`` array.
     mask_pattern : str, optional
         Finds that file instead, such as ``"*.png=*_mask.png"``; ``"none"`` if there is none.
-        By default ``x_code.png`` has its mask in ``x_mask.png``.
+        By default ``x_code.png`` has its mask in ``x_mask.png``, and a code with no masks
+        near it has none.
     scales : int, default 1
         Filter scales in a Masek template, which its file does not record.
     """
@@ -105,7 +106,8 @@ def _mask_file(code: Path, content: Content, rule: MaskRule) -> Path | None:
     mask = rule.mask_of(code)
     if mask is not None and mask.exists():
         return mask
-    if rule.text == NO_MASKS or (rule.text is None and content is Content.ARRAY):
+    optional = rule.text is None and (content is Content.ARRAY or not masks_near(code))
+    if optional or rule.text == NO_MASKS:
         return None
     raise InputError(
         f"found no mask for this code{f' at {mask}' if mask else ''}: give a mask pattern "

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from irisdex.errors import InputError
@@ -50,3 +52,25 @@ class MaskRule:
         """Those of `paths` that are the mask of another."""
         masks = {mask.absolute() for path in paths if (mask := self.mask_of(path))}
         return {path for path in paths if path.absolute() in masks} if masks else set()
+
+
+def masks_near(code: Path) -> bool:
+    """Whether names around a code suggest that it has a mask, which must not be lost quietly."""
+    if "mask" in code.name.lower():
+        return False  # it is one
+    folder = code.absolute().parent
+    names, masks = _listing(folder, folder.stat().st_mtime_ns)
+    for start in (f"{code.stem}{mark}" for mark in "_-."):  # x.png and x_m.png
+        at = bisect_left(names, start)
+        masks |= any(n.startswith(start) and n != code.name for n in names[at : at + 2])
+    above = (part for part in (folder, *folder.parents) if "code" in part.name)
+    return masks or any(
+        part.with_name(part.name.replace("code", "mask")).exists() for part in above
+    )
+
+
+@lru_cache(maxsize=4)
+def _listing(folder: Path, changed: int) -> tuple[list[str], bool]:
+    """A folder's sorted names and whether any says "mask", read once for all its codes."""
+    names = sorted(path.name for path in folder.iterdir())
+    return names, any("mask" in name.lower() for name in names)
