@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -15,6 +15,7 @@ from irisdex.cli.output import Output, output_options
 from irisdex.errors import InputError
 
 MAX_PAIRS = 10_000_000
+_COLUMNS = ("probe", "reference", "score", "shift", "distance", "overlap", "threshold", "match")
 
 
 @click.command()
@@ -45,18 +46,13 @@ def command(
         normalise=search["normalise"],
     )
     threshold, matched = _matches(probes.templates, references.templates, search)
-    for at in product(range(len(probes)), range(len(references))):
-        record: dict[str, Any] = {
-            "probe": probes.origins[at[0]],
-            "reference": references.origins[at[1]],
-            "score": float(result.scores[at]),
-            "shift": int(result.shifts[at]),
-            "distance": float(result.distances[at]),
-            "overlap": int(result.overlaps[at]),
-            "threshold": threshold,
-            "match": matched(at),
-        }
-        output.result(record, _described(record, named=pairs > 1))
+    tables = result.scores, result.shifts, result.distances, result.overlaps
+    for row, probe in enumerate(probes.origins):
+        cells = zip(references.origins, *(table[row].tolist() for table in tables), strict=True)
+        for column, cell in enumerate(cells):
+            values = (probe, *cell, threshold, matched(row, column))
+            record = dict(zip(_COLUMNS, values, strict=True))
+            output.result(record, _described(record, named=pairs > 1) if output.for_people else "")
     tally.done = pairs
     tally.exit()
 
@@ -83,20 +79,21 @@ def _read_both(
 
 def _matches(
     probes: irisdex.Templates, references: irisdex.Templates, search: dict[str, Any]
-) -> Any:
+) -> tuple[float | None, Callable[[int, int], bool | None]]:
     """The threshold, and whether a pair matches: None where nothing can be said."""
     if search["threshold"] is None and not search["normalise"]:
-        return None, lambda at: None
+        return None, lambda row, column: None
     with irisdex.Gallery() as gallery:
         enrolment = gallery.enroll([str(at) for at in range(len(references))], references)
         results = gallery.identify(probes, k=None, method="exact", **search)
     unusable = {refusal.position for refusal in enrolment.refused}
     usable = (at for at in range(len(probes)) if at not in results.errors)
     found = {(at, int(match.id)) for at in usable for match in results[at]}
-    return (
-        results.threshold,
-        lambda at: None if at[0] in results.errors or at[1] in unusable else at in found,
-    )
+
+    def matched(row: int, column: int) -> bool | None:
+        return None if row in results.errors or column in unusable else (row, column) in found
+
+    return results.threshold, matched
 
 
 def _described(record: dict[str, Any], named: bool) -> str:
