@@ -6,7 +6,13 @@ from PIL import Image
 
 import irisdex
 from irisdex import synthetic
-from irisdex.cli import main
+from irisdex.cli import console, main
+
+
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """On a slow machine they would get into the standard error that tests compare."""
+    monkeypatch.setattr(console, "_LOG_AFTER", float("inf"))
 
 
 @pytest.fixture(scope="session")

@@ -58,13 +58,19 @@ def test_dry_run(run, tree, codes, gallery):
         population("data/{person}_{capture}", 3, 1, "L"),
         population("data/{person}_{eye}{capture}", 30),
         population("site{capture}/{person}/{eye}", 3),
+        {"data/ada": 0, "data/bo": 1},
+        {"data/1": 0, "data/2": 1, "data/3": 2},
+        {f"{part}/{n}": n for part in ("enrol", "probes") for n in range(3)},
+        {f"data/S{n}L0{capture}": n for n in range(2) for capture in range(3)},
+        {f"data/1/L/{capture}": 0 for capture in range(9)} | {"data/2/L/1": 1},
+        {f"data/L/{n}": n for n in range(12)},
     ],
 )
 def test_one_folder_too_high(run, tree, codes, gallery, captures):
     for source in (tree(captures), codes("set.npz", captures)):
         assert "show several people" in run("enroll", gallery, source, status=2).stderr
         assert not gallery.exists()
-    run("enroll", gallery, source, "--allow-mismatch")
+    run("enroll", gallery, source, "--trust-layout")
 
 
 def test_one_folder_too_low(run, tree, codes, gallery):
@@ -77,8 +83,50 @@ def test_one_folder_too_low(run, tree, codes, gallery):
     assert people(gallery) == {"ada": 4}
 
 
-def test_one_persons_files_as_many_people_is_not_quiet(run, tree, gallery):
-    assert "warning" in run("enroll", gallery, tree({"1": 0, "2": 0, "3": 0})).stderr
+@pytest.mark.parametrize(
+    "captures",
+    [
+        {"1": 0, "2": 0},
+        {"1": 0, "2": 0, "3": 0},
+        {"a": 0, "b": 0, "c": 1, "d": 1},
+        {"left": 0, "right": 1},
+        {"L1": 0, "R1": 1},
+        {"monday/1": 0, "tuesday/1": 0, "friday/1": 0},
+        population("S{person}{eye}{capture}", 5, 3),
+    ],
+)
+def test_one_persons_files_do_not_become_many_people(run, tree, gallery, captures):
+    assert "--trust-layout" in run("enroll", gallery, tree(captures), status=2).stderr
+    assert not gallery.exists()
+    run("enroll", gallery, tree(captures), "--trust-layout")
+    assert len(people(gallery)) == len(captures)
+
+
+def test_a_persons_folder_in_a_later_batch_is_left_out(run, tree, gallery, monkeypatch):
+    monkeypatch.setattr(enroll, "_FILES_A_COMMIT", 3)
+    sound, low = tree({"ada": 0, "bo": 1, "cy": 2}), tree({"1": 3, "2": 3, "3": 3}, "dee")
+    run("enroll", gallery, sound, low, status=1)
+    assert list(people(gallery)) == ["ada", "bo", "cy"]
+
+
+@pytest.mark.parametrize(
+    "captures",
+    [
+        {"data/1": 0, "data/2": 1},
+        {"ada": 0, "ada2": 0, "bo": 1},
+        {"ada/1": 0, "eve/1": 0},
+        {"ada/L/1": 0, "eve/L/1": 0, "ida/L/1": 0},
+    ],
+)
+def test_what_could_be_right_is_enrolled_with_a_warning(run, tree, gallery, captures):
+    assert "warning" in run("enroll", gallery, tree(captures)).stderr
+    assert sum(people(gallery).values()) == len(captures)
+
+
+def test_a_folder_of_peoples_left_eyes_and_one_of_their_right(run, tree, gallery):
+    root = tree(population("{eye}/{person}", 3, 1))
+    assert run("enroll", gallery, root / "L", root / "R").stderr == ""
+    assert people(gallery) == {"p0": 2, "p1": 2, "p2": 2}
 
 
 @pytest.mark.parametrize(
@@ -90,6 +138,13 @@ def test_one_persons_files_as_many_people_is_not_quiet(run, tree, gallery):
         population("{person}/{eye}_eye/{capture}", 3),
         population("{person}", 5, 1, "L"),
         population("{person}/{eye}/{capture}", 3) | {"p0/L/poor": 50, "L/L/1": 51},
+        {f"ada/L/{poor}": poor for poor in range(5)},
+        {"ada/left_eye/1": 0, "ada/right_eye/1": 1},
+        {"ada/OS": 0, "ada/OD": 1},
+        {f"{letter}/1": n for n, letter in enumerate("KLMR")},
+        {letter: n for n, letter in enumerate("klmr")},
+        {"R001": 0, "R002": 1},
+        population("{person}", 9, 1, "L") | {"twice": 0},
     ],
 )
 def test_sound_layouts_pass(run, tree, gallery, captures):

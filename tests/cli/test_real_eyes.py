@@ -1,6 +1,10 @@
 """The main job on slices of the real data, through the commands and with default settings."""
 
+import numpy as np
 import pytest
+
+import irisdex
+from irisdex import sources
 
 TWICE_ENROLLED = {
     ("008", "042"),
@@ -36,3 +40,12 @@ def test_dedupe_names_those_enrolled_twice(run, data, gallery):
     run("enroll", gallery, data / "codes/iitd-lg.npz", status=(0, 1))
     records = run("dedupe", gallery, "--json").records
     assert {(record["first"], record["second"]) for record in records} == TWICE_ENROLLED
+
+
+def test_no_subject_alone_is_taken_for_a_wrong_folder(data):
+    templates = irisdex.load(data / "codes/iitd-lg.npz")
+    ids = np.array([name.split("/")[0] for name in templates.names])
+    for person in np.unique(ids):
+        own = templates[ids == person]
+        samples = sources.Samples(own, [str(person)] * len(own), own.names, in_set=True)
+        assert sources.LayoutGuard([]).screen(samples) == ({}, [])

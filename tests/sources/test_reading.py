@@ -104,3 +104,11 @@ def test_labelled_classes_with_ids_merged_and_left_out(folder):
         sources.read_labelled(folder, leave_out=["dee"])
     with pytest.raises(irisdex.InputError, match="a person named 'L'"):
         sources.read_labelled(folder / "ada")
+
+
+def test_a_source_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    irisdex.save(tmp_path / "a.npz", synthetic.codes(5).replace(names=list("abcde")))
+    assert len(sources.read_labelled(tmp_path, limit=5).ids) == 5
+    monkeypatch.delattr("irisdex.formats.read_batches")
+    with pytest.raises(irisdex.InputError, match=r"at most 4 .* has 5"):
+        sources.read_labelled(tmp_path, limit=4)

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _FILES_A_COMMIT = 1024
 _COLUMNS = ("source", "id", "eye", "error")
-_WAY_OUT = "; if this is right, give --allow-mismatch"
 
 
 @click.command()
@@ -42,6 +41,11 @@ _WAY_OUT = "; if this is right, give --allow-mismatch"
     is_flag=True,
     help="Add captures to a person even if they do not match that person's others.",
 )
+@click.option(
+    "--trust-layout",
+    is_flag=True,
+    help="Take the ids that folders give, even if the source seems a folder too high or too low.",
+)
 @cluster.new_shards_option
 @cluster.shared_sources_option
 @source_options()
@@ -53,6 +57,7 @@ def command(
     dry_run: bool,
     check_duplicates: bool,
     allow_mismatch: bool,
+    trust_layout: bool,
     options: sources.Options,
     search: dict[str, Any],
     output: Output,
@@ -68,9 +73,15 @@ def command(
     run = _Run(place, output, search | {"check_duplicates": check_duplicates}, allow_mismatch)
     if dry_run:
         run.preview(found, options)
-    sources.check_depth(found, options)
-    if not dry_run:
-        run.enroll(found, options)
+    guard = None
+    try:
+        if not trust_layout and options.pattern is None:
+            sources.check_names(found)
+            guard = sources.LayoutGuard(found, duplicates_expected=check_duplicates)
+        if not dry_run:
+            run.enroll(found, options, guard)
+    except sources.LayoutError as error:
+        raise InputError(_or_give(str(error), "--trust-layout")) from error
     run.tally.exit()
 
 
@@ -100,7 +111,12 @@ class _Run:
             f"{counted(len(people), 'person', 'people')}. Nothing was changed."
         )
 
-    def enroll(self, found: Sequence[Entry | Failure], options: sources.Options) -> None:
+    def enroll(
+        self,
+        found: Sequence[Entry | Failure],
+        options: sources.Options,
+        guard: sources.LayoutGuard | None,
+    ) -> None:
         if self._place.exists():
             self._gallery = self._place.open()
         for part in sources.rounds(found):
@@ -108,7 +124,7 @@ class _Run:
             outcomes = places.read(part, options, self._gallery)
             for batch in sources.batched(outcomes, _FILES_A_COMMIT, whole_people=True):
                 self._fail(batch.failures)
-                if batch.samples and (samples := self._screened(batch.samples)):
+                if batch.samples and (samples := self._screened(batch.samples, guard)):
                     self._store(samples)
         if self._gallery is None:
             self._output.summary("Nobody was enrolled.")
@@ -121,26 +137,14 @@ class _Run:
             + f". The gallery holds {counted(len(self._gallery), 'person', 'people')}."
         )
 
-    def _screened(self, samples: Samples) -> Samples:
-        """Without those whose id no gallery takes, or stands for several people."""
+    def _screened(self, samples: Samples, guard: sources.LayoutGuard | None) -> Samples:
+        """Without those whose id no gallery takes, or is not one person."""
         causes = _bad_ids(samples.ids)
-        first = not self.tally.done
-        if not self._allow_mismatch:
-            try:
-                crowded = sources.check_people(samples, first=first)
-            except sources.CrowdedError as error:
-                raise InputError(f"{error}{_WAY_OUT}") from error
-            causes |= {person: cause + _WAY_OUT for person, cause in crowded.items()}
-        if (
-            first
-            and not self._checks["check_duplicates"]
-            and (twins := sources.lookalikes(samples))
-        ):
-            console.complain(
-                f"warning: each file becomes a person, but most show an eye that another shows, "
-                f"such as {twins[0]!r} and {twins[1]!r}. If that is wrong, enrol a new gallery "
-                "with --id, --pattern or the folder above"
-            )
+        if guard is not None:
+            left_out, doubts = guard.screen(samples)
+            causes |= {person: _or_give(why, "--trust-layout") for person, why in left_out.items()}
+            for doubt in doubts:
+                console.complain(f"warning: {doubt}")
         if not causes:
             return samples
         ids = list(enumerate(samples.ids))
@@ -154,10 +158,7 @@ class _Run:
         if samples.in_set:
             refused = self._continue_set(self._gallery, samples, refused)
         self.tally.done += len(samples) - len(refused)
-        self._fail(
-            samples.failure(at, refusal.reason + _WAY_OUT * (refusal.kind == "mismatch"))
-            for at, refusal in sorted(refused.items())
-        )
+        self._fail(samples.failure(at, _cause(refusal)) for at, refusal in sorted(refused.items()))
         if not self._output.for_people:
             for at, row in enumerate(
                 zip(samples.origins, samples.ids, samples.templates.eyes, strict=True)
@@ -203,6 +204,15 @@ class _Run:
             self.tally.fail([failure])
             row = (failure.origin, failure.id, failure.eye, failure.cause)
             self._output.result(dict(zip(_COLUMNS, row, strict=True)))
+
+
+def _or_give(cause: str, option: str) -> str:
+    return f"{cause}; if this is right, give {option}"
+
+
+def _cause(refusal: Refusal) -> str:
+    mismatch = refusal.kind == "mismatch"
+    return _or_give(refusal.reason, "--allow-mismatch") if mismatch else refusal.reason
 
 
 def _bad_ids(ids: Sequence[str]) -> dict[str, str]:

@@ -65,7 +65,7 @@ def command(
     if not search["normalise"] and search["threshold"] is None:  # known before a long read
         raise click.UsageError("--no-normalise needs --threshold")
     folder = make_folder(out)
-    data = source.read(skip=[folder / name for name in FILES])
+    data = source.read(skip=[folder / name for name in FILES], limit=evaluation.MAX_TEMPLATES)
     tally = console.Tally()
     tally.done = len(data.ids)
     tally.fail(failure for failure in data.failures if not failure.no_iris)

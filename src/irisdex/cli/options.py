@@ -145,8 +145,10 @@ class LabelledSource:
     merge: dict[str, str]
     leave_out: tuple[str, ...]
 
-    def read(self, features: str | None = None, *, skip: Sequence[Any] = ()) -> sources.Labelled:
-        """Read it, showing progress. `features` overrides the option; `skip` is as in `find`."""
+    def read(
+        self, features: str | None = None, *, skip: Sequence[Any] = (), limit: int | None = None
+    ) -> sources.Labelled:
+        """Read it, showing progress. The rest is as in `sources.read_labelled`."""
         options = dataclasses.replace(self.options, features=features or self.options.features)
         with console.progress("Reading") as progress:
             return sources.read_labelled(
@@ -154,6 +156,7 @@ class LabelledSource:
                 options,
                 merge=self.merge,
                 leave_out=self.leave_out,
+                limit=limit,
                 skip=skip,
                 progress=progress,
             )

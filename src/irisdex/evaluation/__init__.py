@@ -2,6 +2,7 @@
 
 from irisdex.evaluation._evaluate import MAX_DISTRACTORS, evaluate
 from irisdex.evaluation._methods import METHODS
+from irisdex.evaluation._study import MAX_TEMPLATES
 from irisdex.evaluation.metrics import (
     ErrorCurve,
     Point,
@@ -16,6 +17,7 @@ from irisdex.evaluation.results import Evaluation
 
 __all__ = [
     "MAX_DISTRACTORS",
+    "MAX_TEMPLATES",
     "METHODS",
     "ErrorCurve",
     "Evaluation",

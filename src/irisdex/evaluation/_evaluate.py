@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from irisdex import Gallery, InputError, Templates, _core
+import irisdex
+from irisdex import Gallery, InputError, Templates
 from irisdex._checks import fraction, whole
 from irisdex.evaluation._identification import Protocol, Ranking
 from irisdex.evaluation._labels import Links, find_suspects
@@ -98,7 +99,9 @@ def evaluate(
         refused=failures,
         unusable=study.unusable,
     )
-    settings = Settings(_core.version(), _core.kernel(), threads, study.max_shift, study.normalise)
+    settings = Settings(
+        irisdex.__version__, irisdex.kernel(), threads, study.max_shift, study.normalise
+    )
     return Evaluation(
         dataset,
         settings,

@@ -53,13 +53,13 @@ class ArrayReader:
 
     def _read(self, shape: tuple[int, ...]) -> NDArray[Any]:
         array = np.empty(shape, self.dtype)
-        flat = array.reshape(-1).view(np.uint8).data
+        flat = array.reshape(-1).view(np.uint8)
         for start in range(0, len(flat), _BLOCK_BYTES):
             wanted = min(_BLOCK_BYTES, len(flat) - start)
             block = self._stream.read(wanted)
             if len(block) < wanted:
                 raise InputError(f"{self.name} is cut off")
-            flat[start : start + wanted] = block
+            flat[start : start + wanted] = np.frombuffer(block, np.uint8)  # without the GIL
         return array
 
 

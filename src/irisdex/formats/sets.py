@@ -156,11 +156,16 @@ class _Archive:
         return Batch(ids, templates if _hides_bits(templates) else templates.without_masks())
 
     def verify(self) -> None:
-        for name in self._columns:
-            with self._zip.open(self._members[name]) as member:
-                held = sum(map(len, iter(partial(member.read, 1 << 20), b"")))
-            if held != self._members[name].file_size:
-                raise InputError(f"{name} claims more bytes than the {held:,} that it holds")
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(self._read_through, self._columns))
+
+    def _read_through(self, name: str) -> None:
+        with self._zip.open(self._members[name]) as member:
+            held = sum(map(len, iter(partial(member.read, 1 << 20), b"")))
+        if held != self._members[name].file_size:
+            raise InputError(f"{name} claims more bytes than the {held:,} that it holds")
 
     def _check(self, name: str, column: ArrayReader, codes: ArrayReader) -> None:
         if name in ("codes", "masks"):

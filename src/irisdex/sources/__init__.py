@@ -2,25 +2,24 @@
 
 from irisdex.sources.finding import find
 from irisdex.sources.labelled import Labelled, read_labelled
-from irisdex.sources.layout import CrowdedError, check_depth, check_people, lookalikes, rounds
+from irisdex.sources.layout import LayoutError, LayoutGuard, check_names
 from irisdex.sources.options import Options
 from irisdex.sources.reading import preview, read
-from irisdex.sources.records import Batch, Entry, Failure, Outcome, Samples, batched
+from irisdex.sources.records import Batch, Entry, Failure, Outcome, Samples, batched, rounds
 
 __all__ = [
     "Batch",
-    "CrowdedError",
     "Entry",
     "Failure",
     "Labelled",
+    "LayoutError",
+    "LayoutGuard",
     "Options",
     "Outcome",
     "Samples",
     "batched",
-    "check_depth",
-    "check_people",
+    "check_names",
     "find",
-    "lookalikes",
     "preview",
     "read",
     "read_labelled",

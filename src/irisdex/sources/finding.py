@@ -12,6 +12,7 @@ from irisdex.formats import Content, content_of, load
 from irisdex.formats.files import FilePath, as_path
 from irisdex.formats.masks import MaskRule
 from irisdex.sources import manifest
+from irisdex.sources.naming import eye_of_folder
 from irisdex.sources.options import Options
 from irisdex.sources.records import Entry, Failure
 
@@ -52,6 +53,8 @@ def _expand(
 ) -> list[Entry | Failure]:
     if os.path.isdir(source):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         inside = list(_walk(source, "", options, skipped))
+        if eye := eye_of_folder(source):
+            inside = _of_eye(inside, eye)
         return inside or [Failure(source, "the folder holds no files")]
     if path.suffix.lower() not in manifest.SUFFIXES:
         return [_entry(source, path.name, options)]
@@ -62,8 +65,12 @@ def _expand(
         return [entry if _is_readable(source) else entry._replace(id="").failure(error)]
     if options.id is not None or options.pattern is not None:
         raise InputError(f"{source}: a manifest gives the ids itself, so give no id or pattern")
-    _, eye = options.label("")
-    return [row._replace(eye=row.eye or eye) if isinstance(row, Entry) else row for row in rows]
+    return _of_eye(rows, options.label("")[1])
+
+
+def _of_eye(found: list[Entry | Failure], eye: str | None) -> list[Entry | Failure]:
+    """With `eye` for the files that have none."""
+    return [row._replace(eye=row.eye or eye) if isinstance(row, Entry) else row for row in found]
 
 
 def _is_swept_in(path: Path) -> bool:

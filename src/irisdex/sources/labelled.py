@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.sources.finding import find
-from irisdex.sources.layout import check_depth
+from irisdex.sources.layout import check_names
 from irisdex.sources.options import Options
 from irisdex.sources.reading import Progress, read
 from irisdex.sources.records import Batch, Failure
@@ -42,6 +42,7 @@ def read_labelled(
     *,
     merge: Mapping[str, str] | None = None,
     leave_out: Iterable[str] = (),
+    limit: int | None = None,
     skip: Iterable[FilePath] = (),
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -52,12 +53,24 @@ def read_labelled(
     ----------
     merge : mapping of an id to the id that it is to count as
     leave_out : ids to drop, as the sources give them
+    limit : the most files and templates to take; more are refused as soon as they are counted
     skip, executor, progress : as in `find` and `read`
     """
     merge, dropped = dict(merge or {}), set(leave_out)
     found = find(sources, options, skip=skip)
-    check_depth(found, options)
-    _, failures, samples = Batch.of(read(found, options, executor=executor, progress=progress))
+    if options is None or options.pattern is None:
+        check_names(found)
+
+    def count(done: int, total: int) -> None:
+        if limit is not None and total > limit:
+            raise InputError(
+                f"at most {limit:,} captures can be taken, and the source has {total:,}: "
+                "give a sample of the people"
+            )
+        if progress:
+            progress(done, total)
+
+    _, failures, samples = Batch.of(read(found, options, executor=executor, progress=count))
     if samples is None:
         raise InputError(f"no template could be read{f': {failures[0]}' if failures else ''}")
     present = {*samples.ids, *(failure.id for failure in failures)}

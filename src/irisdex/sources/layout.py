@@ -2,148 +2,232 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import irisdex
 from irisdex.errors import InputError
-from irisdex.sources.naming import EYE_FOLDERS, from_folders
-from irisdex.sources.options import Options
+from irisdex.sources.naming import EYE_FOLDERS, eye_of_folder, from_folders, stem
 from irisdex.sources.records import Entry, Failure, Samples
 
-_PEOPLE_CHECKED = 16
+Member = TypeVar("Member", bound=Hashable)
+
+_IDS_CHECKED = _FOLDERS_CHECKED = 16
 _CAPTURES_CHECKED = 24
 _FILES_CHECKED = 256
 # Lenient, so that a poor capture still joins its eye; among 24, strangers seldom do.
 _SAME_EYE_RATE = 1e-3
-_BLATANT = 10
+_MANY_STRANGERS = 10
+_FIRM = 3  # so many captures that match one another are an eye, not an accident
+_WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")
+_EYE_WORDS = EYE_FOLDERS | {"os": "L", "od": "R"}
+_EYE_AND_NUMBER = re.compile(r"(left|right|l|r)[\W\d_]*", re.IGNORECASE)
+_RULE = (
+    "An id is the first folder below the source, else the file's name: give the folder that "
+    "holds the people's folders, or state the ids (--id, --pattern or a manifest)"
+)
 
 
-class CrowdedError(InputError):
-    """The ids of a source each stand for several people."""
+class LayoutError(InputError):
+    """The ids that a source's folders give are not people."""
 
 
-def rounds(found: Sequence[Entry | Failure]) -> list[list[Entry | Failure]]:
-    """Order files for enrolment, one round after another.
+class Verdict(NamedTuple):
+    """The ids to leave out, each with the cause; and doubts that only the user can settle."""
 
-    Within a round each person's files are consecutive. An id that a second folder gives again
-    waits for a later round, as does each template set, so that it is checked against the first.
-    """
-    roots: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
-    sets: list[list[Entry | Failure]] = []
-    failures: list[Entry | Failure] = []
+    left_out: dict[str, str]
+    doubts: list[str]
+
+
+class _Look(Enum):
+    """How many people the captures of one id seem to show."""
+
+    ONE = auto()
+    UNCLEAR = auto()
+    SEVERAL = auto()
+    MANY = auto()
+
+
+def check_names(found: Sequence[Entry | Failure]) -> None:
+    """Refuse a folder whose people would be named as eyes are. No file is opened."""
+    for entries in _by_folder(found).values():
+        _refuse_eye_names({entry.id: entry.name for entry in entries})
+
+
+class LayoutGuard:
+    """Looks at the eyes in one run's batches: is each id one person, and each person one id?"""
+
+    def __init__(self, found: Sequence[Entry | Failure], *, duplicates_expected: bool = False):
+        self._folders = {
+            entry.path: folder for folder, entries in _by_folder(found).items() for entry in entries
+        }
+        self._duplicates_expected = duplicates_expected
+        self._cleared: set[str] = set()
+        self._first = True
+
+    def screen(self, samples: Samples) -> Verdict:
+        """Judge the next batch. Raises `LayoutError` if the first shows a wrong folder."""
+        first, self._first = self._first, False
+        verdict = Verdict({}, [])
+        if samples.stated:
+            return verdict
+        if first and samples.in_set:
+            _refuse_eye_names(dict(zip(samples.ids, samples.names, strict=True)))
+        _find_crowds(samples, first, verdict)
+        if self._duplicates_expected:
+            return verdict
+        for folder, rows in islice(self._uncleared(samples, first).items(), _FOLDERS_CHECKED):
+            if cause := _split_people(samples.take(rows[:_FILES_CHECKED]), folder, verdict):
+                if first:
+                    raise LayoutError(cause)
+                verdict.left_out.update((samples.ids[at], cause) for at in rows)
+            elif folder is not None:
+                self._cleared.add(folder)
+        return verdict
+
+    def _uncleared(self, samples: Samples, first: bool) -> dict[str | None, list[int]]:
+        """The samples of each source folder; under None, a first batch's sets and single files."""
+        rows: dict[str | None, list[int]] = defaultdict(list)
+        for at, origin in enumerate(samples.origins if first or self._folders else ()):
+            folder = self._folders.get(origin)
+            if folder not in self._cleared and (first or folder is not None):
+                rows[folder].append(at)
+        return rows
+
+
+def _by_folder(found: Sequence[Entry | Failure]) -> dict[str, list[Entry]]:
+    """The files of each source folder, unless their id was stated."""
+    folders = defaultdict(list)
     for entry in found:
-        if isinstance(entry, Failure):
-            failures.append(entry)
-        elif not (entry.listed or entry.stated) and entry.name.lower().endswith(".npz"):
-            sets.append([entry])
-        else:
-            root = "" if entry.stated or not entry.id else entry.path[: -len(entry.name)]
-            roots[entry.id].setdefault(root, []).append(entry)
-    ordered = defaultdict(list, {0: failures})
-    for places in roots.values():
-        for number, entries in enumerate(places.values()):
-            ordered[number] += entries
-    return [part for part in (*ordered.values(), *sets) if part]
+        if isinstance(entry, Entry) and entry.listed and not entry.stated:
+            folders[entry.folder].append(entry)
+    return folders
 
 
-def check_depth(found: Sequence[Entry | Failure], options: Options | None = None) -> None:
-    """Refuse a source that is one person's folder, or one eye's, by the folders' names."""
-    if options is not None and options.pattern is not None:
-        return
-    entries = [entry for entry in found if isinstance(entry, Entry) and not entry.stated]
-    _refuse_eye_names((entry.id, entry.name) for entry in entries)
-    for entry in entries:
-        folder = os.path.dirname(entry.path)  # noqa: PTH120 - runs for each of a million files
-        if entry.listed and "/" not in entry.name and _is_eye_folder(folder):
-            raise InputError(
-                f"{folder} is one eye's folder, so each image would become a person: give the "
-                "folder that holds the people's folders, or state the id"
-            )
+def _refuse_eye_names(names: Mapping[str, str]) -> None:
+    """`names` has, for each id, the name of one of its files."""
+    sides = [_EYE_AND_NUMBER.fullmatch(person) for person in islice(names, _FILES_CHECKED)]
+    if all(sides) and len({side[1][0].lower() for side in sides if side}) == 2:
+        suspects = list(names)
+    else:
+        short = [person for person in names if len(person) <= len("right")]
+        suspects = [p for p in short if p.lower() in EYE_FOLDERS and "/" in names[p]]
+        if any(len(p) == 1 and p.isalpha() and p not in suspects for p in short):
+            return  # the people are A, B, C and so on
+    for person in suspects:
+        if from_folders(names[person]) == (person, None):  # ID/EYE/IMAGE vouches for any id
+            raise LayoutError(f"{names[person]} would be a person named {person!r}. {_RULE}")
 
 
-def check_people(samples: Samples, *, first: bool = True) -> dict[str, str]:
-    """Ids, taken from folder names, that plainly stand for many people; each with the cause.
-
-    Raises `CrowdedError` if these samples are the `first` of a source and most look that way.
-    One person with a few poor captures does neither.
-    """
-    if samples.stated:
-        return {}
-    names = samples.templates.names or ()
+def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
+    """Too high: ids that stand for several people. A few poor captures do not make one."""
     counts = Counter(samples.ids)
-    if not EYE_FOLDERS.keys().isdisjoint(map(str.lower, counts)):
-        _refuse_eye_names(zip(samples.ids, names, strict=True))
-    largest = {person for person, count in counts.most_common(_PEOPLE_CHECKED) if count > 1}
+    if len(counts) == len(samples):
+        return
+    largest = {person for person, count in counts.most_common(_IDS_CHECKED) if count > 1}
     places: dict[str, list[int]] = defaultdict(list)
-    for at, person in enumerate(samples.ids if largest else ()):
-        if person in largest and from_folders(names[at])[0] == person:
+    for at, person in enumerate(samples.ids):
+        if person in largest and from_folders(samples.names[at])[0] == person:
             places[person].append(at)
     alone = first and len(counts) == 1
-    checked, suspects, blatant = 0, {}, []
+    crowded, sound = {}, sum(count == 1 for count in counts.values())
     for person, rows in places.items():
         own = samples.take(rows[:: -(-len(rows) // _CAPTURES_CHECKED)])
-        strangers = _strangers(own, alone)
-        checked += len(own)
-        if 3 * strangers >= len(own) and strangers >= (1 if alone else 2):
-            suspects[person] = len(own)
-            blatant += [person] * (strangers >= _BLATANT)
-    causes = {
-        person: f"the captures under the id {person!r} show several people. An id is the first "
-        "folder below the source: give the folder that holds the people's folders"
-        for person in suspects
-    }
-    if first and 2 * sum(suspects.values()) > checked:
-        raise CrowdedError(next(iter(causes.values())))
-    return {person: causes[person] for person in blatant}
-
-
-def lookalikes(samples: Samples) -> tuple[str, str] | None:
-    """Two ids of one eye, if most files that are a person each show an eye seen in another."""
-    names = samples.templates.names or ()
-    rows = [at for at, name in enumerate(names[:_FILES_CHECKED]) if "/" not in name]
-    if samples.stated or len({samples.ids[at] for at in rows}) < 3:
-        return None
-    flat = samples.take(rows)
-    _, pairs = _links(flat, None)
-    twins = [(flat.ids[a], flat.ids[b]) for a, b in pairs if flat.ids[a] != flat.ids[b]]
-    paired = {person for pair in twins for person in pair}
-    return twins[0] if 2 * len(paired) > len(set(flat.ids)) else None
-
-
-def _is_eye_folder(folder: str) -> bool:
-    return os.path.basename(os.path.abspath(folder)).lower() in EYE_FOLDERS  # noqa: PTH100, PTH119
-
-
-def _refuse_eye_names(labels: Iterable[tuple[str, str]]) -> None:
-    for person, name in labels:
-        # ID/EYE/IMAGE shows that the first level is a person, whatever their name.
-        if person.lower() in EYE_FOLDERS and "/" in name and from_folders(name) == (person, None):
-            raise InputError(
-                f"{name} would be a person named {person!r}. An id is the first folder below the "
-                "source: give the folder that holds the people's folders, or state the id"
+        look = _look(own, alone)
+        cause = f"the captures under the id {person!r} show several people. {_RULE}"
+        if look is _Look.MANY:
+            verdict.left_out[person] = cause
+        if look in (_Look.MANY, _Look.SEVERAL):
+            crowded[cause] = len(own)
+            continue
+        sound += len(own)
+        if look is _Look.UNCLEAR and alone:
+            verdict.doubts.append(
+                f"the captures under the id {person!r} show two different eyes. If they are two "
+                "people's, the source is one folder too high"
             )
+    if first and sum(crowded.values()) > sound:
+        raise LayoutError(next(iter(crowded)))
 
 
-def _strangers(own: Samples, alone: bool) -> int:
-    """How many of one id's captures show neither of the two eyes that a person has."""
-    usable, pairs = _links(own, _SAME_EYE_RATE)
-    group = {at: at for at in usable}
-    for a, b in pairs:
-        old, new = group[a], group[b]
-        group = {at: new if root == old else root for at, root in group.items()}
-    folders = [name.lower().split("/")[1:-1] for name in own.templates.names or ()]
+def _look(own: Samples, alone: bool) -> _Look:
+    """How many people one id's captures show. It is `alone` if the source has no other id."""
+    eye_of = _groups(*_links(own, _SAME_EYE_RATE))
     sides: dict[str | None, Counter[int]] = defaultdict(Counter)
-    for at in usable:
-        named = (EYE_FOLDERS[folder] for folder in folders[at] if folder in EYE_FOLDERS)
-        sides[own.templates.eyes[at] or next(named, None)][group[at]] += 1
-    # Under a lone id, two unrelated sub-folders are likelier two people than two eyes.
-    nested = alone and len({tuple(parts[:1]) for parts in folders}) > 1
-    return sum(
-        sum(sorted(sizes.values(), reverse=True)[1 if side or nested else 2 :])
+    tags: dict[int, set[str]] = defaultdict(set)
+    for at, eye in eye_of.items():
+        side, tag = _hints(own.names[at])
+        sides[own.templates.eyes[at] or side][eye] += 1
+        tags[eye].add(tag)
+    # Under a lone id, folders or names that share no eye are people.
+    labels = set().union(*tags.values())
+    named = alone and len(labels) > 1 and all(len(tag) == 1 for tag in tags.values())
+    spare = [  # the number of captures of each eye beyond those that a person has
+        size
         for side, sizes in sides.items()
-    )
+        for size in sorted(sizes.values(), reverse=True)[1 if side or named else 2 :]
+    ]
+    if sum(spare) >= _MANY_STRANGERS:
+        return _Look.MANY
+    if all(from_folders(name)[1] for name in own.names):
+        return _Look.ONE  # ID/EYE/IMAGE vouches for the id, however poor the captures
+    if named and spare:
+        return _Look.SEVERAL
+    if max(spare, default=0) >= _FIRM or (
+        3 * sum(spare) >= len(own) and sum(spare) + len(tags) > 3
+    ):
+        return _Look.SEVERAL
+    second = sorted(sides[None].values(), reverse=True)[1:2]
+    return _Look.UNCLEAR if 3 * sum(spare + second) >= len(own) else _Look.ONE
+
+
+def _hints(name: str) -> tuple[str | None, str]:
+    """The eye that the path below an id suggests, and the part that could name a person."""
+    parts = stem(name).split("/")[1:] or [""]
+    words = [[word.lower() for word in _WORD.findall(part)] for part in parts]
+    sides = (_EYE_WORDS[word] for part in words for word in part if word in _EYE_WORDS)
+    plain = [word for word in words[0] if len(word) > 1 and word not in _EYE_WORDS]
+    is_folder = len(parts) > 1 and _EYE_WORDS.keys().isdisjoint(words[0])
+    return next(sides, None), parts[0] if is_folder else " ".join(plain)
+
+
+def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str | None:
+    """Too low: the cause, if a folder's ids are captures of one person, or of a few."""
+    usable, links = _links(samples, None)
+    ids, codes = samples.ids, samples.templates.packed_codes
+    twins = [(a, b) for a, b in links if ids[a] != ids[b]]
+    everyone = {ids[at] for at in usable}
+    # A copy of a file is a duplicate to be found later, and says nothing about the layout.
+    retaken = [(ids[a], ids[b]) for a, b in twins if (codes[a] != codes[b]).any()]
+    people = Counter(_groups(everyone, retaken).values()).values()
+    example = "such as {!r} and {!r}".format(*(ids[at] for at in twins[0])) if twins else ""
+    if folder is not None and everyone and not any(from_folders(n)[1] for n in samples.names):
+        flat = not any("/" in name for name in samples.names)
+        if flat and eye_of_folder(folder) and 2 * len(people) <= len(everyone) + 1:
+            return f"{Path(folder)} is one eye's folder, so each file would be a person. {_RULE}"
+        if len(everyone) > 2 * len(people) or (flat and len(people) <= 2 and min(people) > 1):
+            return f"the ids in {Path(folder)}, {example}, show the same eyes. {_RULE}"
+    if 2 * len({ids[at] for pair in twins for at in pair}) > len(everyone):
+        verdict.doubts.append(
+            f"most ids share an eye with another, {example}: `irisdex dedupe` lists them"
+        )
+    return None
+
+
+def _groups(
+    members: Iterable[Member], links: Iterable[tuple[Member, Member]]
+) -> dict[Member, Member]:
+    """For each member, one that stands for all that are linked to it."""
+    group = {member: member for member in members}
+    for a, b in links:
+        if (old := group[a]) != (new := group[b]):
+            group = {member: new if root == old else root for member, root in group.items()}
+    return group
 
 
 def _links(samples: Samples, rate: float | None) -> tuple[list[int], list[tuple[int, int]]]:

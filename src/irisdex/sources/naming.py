@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Sequence
 
 from irisdex.errors import InputError
 from irisdex.templates import eye_label
@@ -30,12 +32,25 @@ def stem(name: str) -> str:
 
 def from_folders(name: str) -> tuple[str, str | None]:
     """The id and eye of ``ID/EYE/...``, ``ID/...`` or ``ID.png``."""
-    if "\\" in name or name[:1] in "./":
-        name = name.replace("\\", "/").removeprefix("./").lstrip("/")
-    parts = name.split("/", 2)
-    if len(parts) == 3:
-        return parts[0], EYE_FOLDERS.get(parts[1].lower())
-    return parts[0] if len(parts) == 2 or "." not in name else stem(name), None
+    (person,), (eye,) = each_from_folders([name])
+    return person, eye
+
+
+def each_from_folders(names: Sequence[str]) -> tuple[list[str], list[str | None]]:
+    """`from_folders` for the millions of names in a set, without a call for each."""
+    ids, eyes = [], []
+    for name in names:
+        if "\\" in name or name[:1] in "./":
+            name = name.replace("\\", "/").removeprefix("./").lstrip("/")
+        parts = name.split("/", 2)
+        ids.append(stem(name) if len(parts) == 1 and "." in name else parts[0])
+        eyes.append(EYE_FOLDERS.get(parts[1].lower()) if len(parts) == 3 else None)
+    return ids, eyes
+
+
+def eye_of_folder(folder: str) -> str | None:
+    """The eye that a source folder's own name gives."""
+    return EYE_FOLDERS.get(os.path.basename(os.path.abspath(folder)).lower())  # noqa: PTH100, PTH119
 
 
 class Pattern:

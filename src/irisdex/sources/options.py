@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from irisdex._checks import whole
 from irisdex.errors import InputError
 from irisdex.formats.masks import MaskRule
-from irisdex.sources.naming import Pattern, from_folders
+from irisdex.sources.naming import Pattern, each_from_folders, from_folders
 from irisdex.sources.records import Entry
 from irisdex.templates import eye_label
 
@@ -66,8 +66,9 @@ class Options:
 
     def labels(self, names: Sequence[str]) -> tuple[list[str], list[str | None]]:
         """`label` for the names of a set."""
-        plain = self.id is self.eye is self.pattern is None
-        pairs = list(map(from_folders if plain else self.label, names))
+        if self.id is self.eye is self.pattern is None:
+            return each_from_folders(names)
+        pairs = list(map(self.label, names))
         return [person for person, _ in pairs], [eye for _, eye in pairs]
 
     def person(self, entry: Entry) -> str:

@@ -71,6 +71,8 @@ def read(
             else:
                 outcomes, size = result, 1
             total, end = total + size - 1, done + size
+            if progress and size > 1:
+                progress(done, total)
             try:
                 for outcome in outcomes:
                     if isinstance(outcome, Samples):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irisdex.sources.naming import from_folders
+from irisdex.sources.naming import each_from_folders
 from irisdex.templates import Templates
 
 
@@ -23,6 +24,11 @@ class Entry(NamedTuple):
     eye: str | None
     stated: bool = False  # the user gave the id, so it also stands for all that a set holds
     listed: bool = False  # it was found in a folder
+
+    @property
+    def folder(self) -> str:
+        """What comes before the name in the path."""
+        return self.path[: -len(self.name)]
 
     def failure(self, error: Exception) -> Failure:
         cause = str(error).removeprefix(f"{self.path}: ").removeprefix(f"{Path(self.path)}: ")
@@ -56,6 +62,10 @@ class Samples:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def names(self) -> Sequence[str]:
+        return self.templates.names or ()
+
     def take(self, positions: ArrayLike) -> Samples:
         """The samples at these positions."""
         rows = np.asarray(positions, np.intp)
@@ -68,8 +78,8 @@ class Samples:
 
     def unusual_ids(self) -> list[str]:
         """The ids as a template set states them: empty wherever the name gives the same."""
-        pairs = zip(self.ids, self.templates.names or (), strict=True)
-        return [person * (person != from_folders(name)[0]) for person, name in pairs]
+        pairs = zip(self.ids, each_from_folders(self.names)[0], strict=True)
+        return [person * (person != usual) for person, usual in pairs]
 
     @classmethod
     def concatenate(cls, parts: Sequence[Samples]) -> Samples:
@@ -101,6 +111,30 @@ class Batch(NamedTuple):
         parts = [item for item in items if isinstance(item, Samples)]
         failures = [item for item in items if isinstance(item, Failure)]
         return cls(items, failures, Samples.concatenate(parts) if parts else None)
+
+
+def rounds(found: Sequence[Entry | Failure]) -> list[list[Entry | Failure]]:
+    """Order files for enrolment, one round after another.
+
+    Within a round each person's files are consecutive. An id that a second folder gives again
+    waits for a later round, as does each template set, so that it is checked against the first.
+    """
+    roots: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    sets: list[list[Entry | Failure]] = []
+    failures: list[Entry | Failure] = []
+    for entry in found:
+        if isinstance(entry, Failure):
+            failures.append(entry)
+        elif not (entry.listed or entry.stated) and entry.name.lower().endswith(".npz"):
+            sets.append([entry])
+        else:
+            root = "" if entry.stated or not entry.id else entry.folder
+            roots[entry.id].setdefault(root, []).append(entry)
+    ordered = defaultdict(list, {0: failures})
+    for places in roots.values():
+        for number, entries in enumerate(places.values()):
+            ordered[number] += entries
+    return [part for part in (*ordered.values(), *sets) if part]
 
 
 def batched(
