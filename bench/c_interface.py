@@ -69,7 +69,7 @@ def measure(program: Path, size: int, rounds: int) -> Iterator[tuple[str, int, f
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 100_000])
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
 
     slower = False
