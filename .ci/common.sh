@@ -46,10 +46,17 @@ clean_env() {
   uv pip install --quiet --python "$scratch/$1" "${@:3}"
 }
 
+# Runs every step, even after one fails.
 run_steps() {
-  local step
+  local step status failed=()
   for step; do
     printf '\n==== %s (at %d s) ====\n' "$step" "$SECONDS"
-    "step_$step"
+    set +e # not `||`, which would also let the step run on past its own errors
+    (set -e && "step_$step")
+    status=$?
+    set -e
+    ((status == 0)) || failed+=("$step")
   done
+  printf '\n==== failed steps: %s (after %d s) ====\n' "${failed[*]:-none}" "$SECONDS"
+  ((${#failed[@]} == 0))
 }
