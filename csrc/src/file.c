@@ -107,6 +107,10 @@ irisdex_status irisdex_index_map(const char *path, irisdex_index **out) {
         return give_up(status, path, out);
     }
     (*out)->file = file;
+    /* The cascade reads few templates, and reading ahead from each would load them all. */
+    for (int array = IRISDEX_CODES; array <= IRISDEX_MASKS; array++) {
+        ix_expect_scattered((*out)->view.arrays[array], (size_t)(*out)->view.bytes[array]);
+    }
     return IRISDEX_OK;
 }
 

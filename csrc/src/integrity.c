@@ -53,9 +53,19 @@ static unsigned verified_parts(const irisdex_index *index, uint64_t block) {
                            : IX_ALL_PARTS;
 }
 
+static void expect_templates(const irisdex_index *index, uint64_t block) {
+    for (int array = IRISDEX_CODES; array <= IRISDEX_MASKS; array++) {
+        uint64_t bytes = IRISDEX_BLOCK * index->layout.shape.stride, all = index->view.bytes[array];
+        if (block * bytes >= all) continue;
+        ix_expect_whole(ix_item(index, array, block * IRISDEX_BLOCK),
+                        (size_t)IX_MIN(bytes, all - block * bytes));
+    }
+}
+
 irisdex_status ix_verify_block(const irisdex_index *index, uint64_t block, unsigned parts) {
     parts = (parts | IX_ENTRIES_PART) & ~verified_parts(index, block);
     if (!parts) return IRISDEX_OK;
+    if (parts & IX_TEMPLATES_PART && index->file.data) expect_templates(index, block);
     uint64_t first = block * IRISDEX_BLOCK, bad[IX_WORDS];
     for (uint64_t slot = first; slot < first + IRISDEX_BLOCK; slot++) {
         if (parts & IX_ENTRIES_PART && !entry_is_good(index, slot)) return damaged("entry", slot);

@@ -36,6 +36,11 @@ void ix_pages_free(ix_pages *pages);
 irisdex_status ix_file_map(const char *path, ix_pages *out);
 void ix_file_unmap(ix_pages *pages);
 
+/* Hints for mapped bytes: that they are read here and there, so that touching one page should not
+ * load its neighbours; or that they are about to be read whole. */
+void ix_expect_scattered(const void *data, size_t bytes);
+void ix_expect_whole(const void *data, size_t bytes);
+
 typedef struct {
     const void *data;
     size_t bytes;

@@ -100,6 +100,10 @@ void ix_file_unmap(ix_pages *pages) {
     *pages = (ix_pages){0};
 }
 
+/* Windows reads a few neighbouring pages either way. */
+void ix_expect_scattered(const void *data, size_t bytes) { (void)data, (void)bytes; }
+void ix_expect_whole(const void *data, size_t bytes) { (void)data, (void)bytes; }
+
 static bool write_span(HANDLE file, ix_span span) {
     DWORD written = 0;
     for (size_t done = 0; done < span.bytes; done += written) {

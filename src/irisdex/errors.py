@@ -9,6 +9,10 @@ class InputError(IrisdexError, ValueError):
     """An argument or file is not what the call expects."""
 
 
+class PositionError(InputError, IndexError):
+    """A position lies outside a batch of templates or results."""
+
+
 class NoIrisError(IrisdexError):
     """An image holds no usable iris. The message gives the reason."""
 

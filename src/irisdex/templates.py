@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irisdex._checks import whole
-from irisdex.errors import InputError
+from irisdex.errors import InputError, PositionError
 
 Packed = NDArray[np.uint8]
 Eyes = str | Iterable[str | None] | None
@@ -204,9 +204,10 @@ class Templates:
             if isinstance(key, (int, np.integer)):
                 at = range(len(self))[key]
                 return slice(at, at + 1)
-            return np.arange(len(self))[key].reshape(-1)
+            rows: NDArray[np.intp] = np.arange(len(self))[key].reshape(-1)
+            return rows
         except IndexError as error:
-            raise _PositionError(f"cannot take {key!r} from {len(self)} templates") from error
+            raise PositionError(f"cannot take {key!r} from {len(self)} templates") from error
 
     def _masks_or_ones(self) -> Packed:
         if self.packed_masks is not None:
@@ -236,10 +237,6 @@ class Templates:
             key: np.array(_each(f"quality {key!r}", np.ravel(values), len(self)), np.float32)
             for key, values in (quality or {}).items()
         }
-
-
-class _PositionError(InputError, IndexError):
-    """A position outside a batch."""
 
 
 def require_templates(name: str, value: object) -> Templates:

@@ -29,6 +29,7 @@ FILES = tuple(f"{name}.bin" for name in _core.ARRAYS)
 CODES, MASKS, ENTRIES, PLANES = range(len(FILES))
 
 _CHUNK_BYTES = 2 << 20
+_CHUNKS_A_FLUSH = 48
 
 
 @contextmanager
@@ -141,8 +142,11 @@ class Writer:
         """Write templates to ascending slots. They are on disk when the block has ended."""
         sizes = _core.item_sizes(templates.shape)
         parts = list(_chunks(len(slots), sizes))
-        with _background(len(parts) > 1) as hand_over:
-            for part in parts:
+        with (
+            _background(len(parts) > _CHUNKS_A_FLUSH) as flush_aside,
+            _background(len(parts) > 1) as hand_over,
+        ):
+            for number, part in enumerate(parts, 1):
                 chunk = templates[part]
                 if not vetted and _core.find_flaws(chunk).any():
                     raise UnusableTemplateError("a template is degenerate")
@@ -150,6 +154,8 @@ class Writer:
                 items = _core.make_items(chunk, keys[part], slots[part], planes)
                 hand_over(partial(self._write_items, slots[part], items, (CODES, MASKS)))
                 self._write_items(slots[part], items, (ENTRIES, PLANES))
+                if number % _CHUNKS_A_FLUSH == 0:  # or the disk would idle until the end
+                    flush_aside(partial(self._flush, (CODES, MASKS)))
                 if progress:
                     progress(part.stop, len(slots))
             hand_over(self.sync)
@@ -181,10 +187,13 @@ class Writer:
         return [array for array, length in enumerate(lengths(settings)) if sizes[array] > length]
 
     def sync(self) -> None:
-        for array in sorted(self._unsynced):
+        self._flush(sorted(self._unsynced))
+        self._unsynced.clear()
+
+    def _flush(self, arrays: Iterable[int]) -> None:
+        for array in arrays:
             with reporting(self._paths[array], "written"):
                 os.fsync(self._files[array].fileno())
-        self._unsynced.clear()
 
     def _read_planes(self, slots: Slots, sizes: Sequence[int]) -> Bytes:
         blocks, file = _blocks(slots), self._files[PLANES]

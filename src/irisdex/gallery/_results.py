@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.errors import UnusableTemplateError
-from irisdex.templates import Templates, _PositionError
+from irisdex.errors import PositionError, UnusableTemplateError
+from irisdex.templates import Templates
 
 
 class Capture(NamedTuple):
@@ -93,7 +93,7 @@ class Results(Sequence[list[Match]]):
         try:
             at = range(len(self._matches))[key]
         except (IndexError, TypeError):
-            raise _PositionError(
+            raise PositionError(
                 f"cannot take {key!r} from results for {len(self)} probes"
             ) from None
         if isinstance(at, range):
