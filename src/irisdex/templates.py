@@ -70,7 +70,7 @@ class Templates:
         quality: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         bits = _bit_matrices("codes", codes)
-        self.shape = _checked_shape(bits.shape[1:])
+        self.shape = checked_shape(bits.shape[1:])
         self.packed_codes, self.packed_masks = _pack(bits), None
         if masks is not None:
             usable = _bit_matrices("masks", masks)
@@ -99,7 +99,7 @@ class Templates:
         Contiguous arrays are shared, not copied.
         """
         self = cls.__new__(cls)
-        self.shape = _checked_shape(shape)
+        self.shape = checked_shape(shape)
         self.packed_codes = _packed_rows("codes", codes, self.shape)
         self.packed_masks = None if masks is None else _packed_rows("masks", masks, self.shape)
         if self.packed_masks is not None and len(self.packed_masks) != len(self):
@@ -307,7 +307,8 @@ def _bit_matrices(name: str, values: ArrayLike) -> NDArray[np.bool_]:
     return bits if bits.ndim == 3 else bits[None]
 
 
-def _checked_shape(shape: Sequence[int]) -> tuple[int, int]:
+def checked_shape(shape: Sequence[int]) -> tuple[int, int]:
+    """`shape` as (rows, cols), if a template may have it."""
     if np.ndim(shape) != 1 or len(shape) != 2:
         raise InputError(f"shape must be (rows, cols), got {shape!r}")
     rows, cols = whole("rows", shape[0], 1, MAX_BITS), whole("cols", shape[1], 1, MAX_BITS)

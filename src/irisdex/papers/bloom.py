@@ -12,7 +12,7 @@ from irisdex import _core, _papers
 from irisdex._checks import whole
 from irisdex.errors import InputError
 from irisdex.papers._arguments import Floats, Integers, class_numbers, thread_limit
-from irisdex.templates import MAX_BITS, Templates, _checked_shape, require_templates
+from irisdex.templates import MAX_BITS, Templates, checked_shape, require_templates
 
 Filters = NDArray[np.uint64]
 
@@ -57,7 +57,7 @@ class BloomTransform:
 
     def layout(self, shape: tuple[int, int]) -> tuple[int, int]:
         """The number of filters for a code of this shape, and of 64-bit words in each."""
-        return _papers.bloom_layout(_checked_shape(shape), self.width, self.height)
+        return _papers.bloom_layout(checked_shape(shape), self.width, self.height)
 
     def expected_fill(self, templates: ArrayLike) -> Floats:
         """The share of bits set in the union of so many templates, if columns were uniform."""

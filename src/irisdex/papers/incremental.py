@@ -13,7 +13,7 @@ from irisdex import _core, _papers
 from irisdex._checks import whole
 from irisdex.errors import InputError
 from irisdex.papers._arguments import Floats, Integers, thread_limit, whole_numbers
-from irisdex.templates import MAX_BITS, Templates, _checked_shape, require_templates
+from irisdex.templates import MAX_BITS, Templates, checked_shape, require_templates
 
 
 class Schedule(NamedTuple):
@@ -68,7 +68,7 @@ class IncrementalMatcher:
     def __init__(self, shape: tuple[int, int], schedule: Schedule) -> None:
         if not isinstance(schedule, Schedule):
             raise InputError(f"schedule must be a Schedule, got {type(schedule).__name__}")
-        self.shape = _checked_shape(shape)
+        self.shape = checked_shape(shape)
         order = _checked_order(schedule.order, self.shape)
         windows = whole_numbers("windows", schedule.windows, len(order), low=1)
         tolerances = _one_a_window("tolerances", schedule.tolerances, windows)
