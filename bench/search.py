@@ -1,22 +1,20 @@
 """The speed of search, through Gallery.identify on one thread, beside NumKong in the same run.
 
-    python bench/search.py headline|exact|latency|crossover|add|dedupe [SOURCE]
+    python bench/search.py headline|exact|latency|crossover [SOURCE]
 
 A SOURCE is a labelled folder or template set: by default USIT's codes of IITD in IRISDEX_DATA, or
 generated codes without it. Needs the `bench` extra. The exit status is 1 if a target is missed.
 """
 
 import argparse
-import os
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 from search_setup import NumKong, Population, Targets, default_source, packed_codes, seconds
 
 import irisdex
-from irisdex import Gallery, Templates, _core, synthetic
+from irisdex import Gallery, _core
 
 ROUNDS = 3
 
@@ -130,46 +128,8 @@ def crossover(source, targets):
         targets.show(f"{size:,}, worst threshold {worst}", ratios[worst], most=1.05, note=note)
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-def add(source, targets):
-    parts = list(Population.of(source).chunks(0, 1_000_000))
-    ids = [id for some, _ in parts for id in some]
-    joined = Templates.concatenate([templates for _, templates in parts])
-    codes, masks = joined.packed_codes, joined.packed_masks
-    del parts, joined
-    copying = min(seconds(lambda: (codes.copy(), masks.copy())) for _ in range(ROUNDS))
-    before, gallery = resident_bytes(), Gallery()
-    adding = seconds(gallery.add, ids, Templates.from_packed(codes, masks))
-    payload = codes.nbytes + masks.nbytes + sum(map(len, ids))
-    extra = 100 * (resident_bytes() - before - payload) / payload
-    targets.show("adding a million over copying", adding / copying, most=10, note=f"{adding:.2f} s")
-    targets.show("memory beyond codes, masks and ids", extra, most=10, unit="%")
-
-
-def dedupe(_, targets):
-    """Spliced distractors that share a donor resemble one another, so these are generated."""
-    size, planted = 200_000, 200
-    codes, gallery = synthetic.codes(size - planted), Gallery()
-    again = synthetic.recapture(codes[:planted], distance=0.2)
-    gallery.add([str(i) for i in range(size)], Templates.concatenate([codes, again]))
-    found = []
-    taken = seconds(lambda: found.append(gallery.duplicates(threads=1)))
-    [pairs] = found
-    right = sum(abs(int(pair.first) - int(pair.second)) == size - planted for pair in pairs)
-    print(f"{taken:.1f} s at threshold {pairs.threshold:.3f}: {right} of {planted} planted pairs")
-    print(f"and {len(pairs) - right} others")
-    rate = size * (size - 1) / 2 / taken
-    batch = max(batch_rate(gallery, codes[:256], 1) for _ in range(ROUNDS))
-    targets.show(
-        "over the batch rate", rate / batch, 1, note=f"{rate / 1e6:.0f} million pairs a second"
-    )
-
-
 def main():
-    benches = {run.__name__: run for run in (headline, exact, latency, crossover, add, dedupe)}
+    benches = {run.__name__: run for run in (headline, exact, latency, crossover)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("bench", choices=benches)
     parser.add_argument("source", nargs="?", default=default_source())

@@ -23,7 +23,11 @@ static irisdex_status make_layout(uint32_t rows, uint32_t cols, uint32_t width, 
         return IRISDEX_INVALID;
     }
     width = IX_MIN(width, cols);
-    *out = (layout){shape, width, height, IX_CEIL_DIV(rows, height), IX_CEIL_DIV(cols, width),
+    *out = (layout){shape,
+                    width,
+                    height,
+                    IX_CEIL_DIV(rows, height),
+                    IX_CEIL_DIV(cols, width),
                     IX_CEIL_DIV(1u << height, 64)};
     return IRISDEX_OK;
 }
@@ -135,6 +139,6 @@ irisdex_status irisdex_bloom_scores(const irisdex_filters *probes, const irisdex
     if (!all.kernel) return IRISDEX_INVALID;
 
     uint32_t threads = ix_threads_for(0.3 * (double)count * nodes->filters * words, read.threads);
-    return ix_run(&(ix_job){score_run, &all, IX_CEIL_DIV(count, RUN), threads, count,
-                            read.progress, read.context});
+    return ix_run(&(ix_job){score_run, &all, IX_CEIL_DIV(count, RUN), threads, count, read.progress,
+                            read.context});
 }

@@ -24,8 +24,9 @@ irisdex_status ix_cascade_vote(ix_query *queries, size_t count, uint64_t block) 
         for (const ix_query *query = first; query < queries + count; query++) {
             const ix_plan *plan = &query->plan;
             if (!query->cascaded || slab > plan->slabs) continue;
-            query->probe.kernel->vote(planes, plan->votes + slab * plan->window_count, plan->window_count, !slab,
-                                      query == first ? &ahead : NULL, plan->counters);
+            query->probe.kernel->vote(planes, plan->votes + slab * plan->window_count,
+                                      plan->window_count, !slab, query == first ? &ahead : NULL,
+                                      plan->counters);
         }
     }
     for (; ahead.at < next + bytes; ahead.at += IX_LINE) __builtin_prefetch(ahead.at);
@@ -40,8 +41,9 @@ static irisdex_status confirm(ix_query *query, uint64_t slot, uint32_t window) {
     ix_probe *probe = &query->probe;
     query->work_bits += (uint64_t)IX_MIN(probe->shifts, IX_TILE) * probe->shape.bits;
     /* The threshold, not the cutoff, which depends on how the threads share the work. */
-    bool passes = ix_passes_near(probe, ix_stored(index, slot, entry), query->plan.windows[window].first,
-                                 ix_score_bound(probe, query->options->threshold));
+    bool passes =
+        ix_passes_near(probe, ix_stored(index, slot, entry), query->plan.windows[window].first,
+                       ix_score_bound(probe, query->options->threshold));
     return passes ? ix_score_slot(query, slot, entry) : IRISDEX_OK;
 }
 
@@ -61,7 +63,8 @@ static irisdex_status confirm_finalists(ix_query *query) {
 
 static irisdex_status add_finalist(ix_query *query, uint64_t slot, uint32_t window) {
     const irisdex_options *options = query->options;
-    if (options->slots && !ix_contains(options->slots, options->slot_count, slot)) return IRISDEX_OK;
+    if (options->slots && !ix_contains(options->slots, options->slot_count, slot))
+        return IRISDEX_OK;
     query->finalists[query->finalist_count++] = (struct ix_finalist){slot, window};
     return query->finalist_count == IX_WARM ? confirm_finalists(query) : IRISDEX_OK;
 }

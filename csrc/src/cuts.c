@@ -4,7 +4,8 @@
 
 #include "status.h"
 
-#define USUAL_FREEDOM 600 /* bits' worth of likeness by chance, which no more points average out */
+#define USUAL_FREEDOM 600 /* bits' worth of likeness by chance, which no more points average out \
+                           */
 #define USUALLY_MASKED 0.2
 #define OVERLAP_STEPS 4
 

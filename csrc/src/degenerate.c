@@ -53,9 +53,7 @@ static uint32_t lag_of_stripes(uint32_t far, double period) {
 }
 
 /* Nearly half the rows, and a multiple of the periods with which encoders interleave filters. */
-static uint32_t rows_apart(uint32_t rows) {
-    return rows >= 8 ? rows / 8 * 4 : rows >= 4 ? 2 : 1;
-}
+static uint32_t rows_apart(uint32_t rows) { return rows >= 8 ? rows / 8 * 4 : rows >= 4 ? 2 : 1; }
 
 static uint8_t flaw_of(const subject *code) {
     ix_ring ring = code->ring;

@@ -35,8 +35,11 @@ irisdex_status irisdex_index_save(const irisdex_index *index, const char *path) 
     IX_REQUIRE(index && path && !index->view.hidden_count);
     if (!ix_kernel()) return IRISDEX_INVALID;
     const irisdex_view *view = &index->view;
-    header head = {.format = FORMAT, .rows = index->layout.shape.rows,
-                   .cols = index->layout.shape.cols, .slots = view->slots, .size = view->size};
+    header head = {.format = FORMAT,
+                   .rows = index->layout.shape.rows,
+                   .cols = index->layout.shape.cols,
+                   .slots = view->slots,
+                   .size = view->size};
     memcpy(head.magic, MAGIC, sizeof head.magic);
     head.mask_bytes = IX_MIN(view->bytes[IRISDEX_MASKS],
                              ix_array_bytes(&index->layout, IRISDEX_MASKS, view->slots));

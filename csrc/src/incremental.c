@@ -98,17 +98,17 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
                 words_from(heads, group * heads.step), window, cut_for(rule, 0, best), counts,
                 passed);
             unsigned lanes = 0;
-            for (unsigned lane = 0; lane < IX_GROUP; lane++) lanes |= (passed[lane] ? 1u : 0) << lane;
+            for (unsigned lane = 0; lane < IX_GROUP; lane++)
+                lanes |= (passed[lane] ? 1u : 0) << lane;
             for (lanes &= live; lanes; lanes &= lanes - 1) {
                 uint32_t lane = (uint32_t)__builtin_ctz(lanes);
                 for (uint64_t left = passed[lane]; left; left &= left - 1) {
                     uint32_t shift = (uint32_t)__builtin_ctzll(left);
                     uint64_t count = counts[shift][lane];
                     ix_survivor *next = &list.items[list.count++];
-                    *next = (ix_survivor){(uint32_t)group * IX_GROUP + lane, row + shift,
-                                          (uint32_t)count,
-                                          self->probe.masks ? (uint32_t)(count >> 32) : window.bits,
-                                          0};
+                    *next = (ix_survivor){
+                        (uint32_t)group * IX_GROUP + lane, row + shift, (uint32_t)count,
+                        self->probe.masks ? (uint32_t)(count >> 32) : window.bits, 0};
                     next->score = partial_score(next, window.end);
                     if (rule->eager && next->score < best) {
                         best = next->score;
@@ -270,7 +270,8 @@ irisdex_status irisdex_sorted_search(const irisdex_sorted *sorted, const irisdex
                                      const irisdex_options *options, size_t keep,
                                      irisdex_candidate *candidates, irisdex_step *steps) {
     IX_REQUIRE(sorted && exclusion && keep > 0);
-    search all = {sorted, probes, *exclusion, .keep = keep, .candidates = candidates, .steps = steps};
+    search all = {sorted,        probes, *exclusion, .keep = keep, .candidates = candidates,
+                  .steps = steps};
     IX_TRY(ix_require_shape(probes, &sorted->shape));
     IX_TRY(ix_read_options(options, &sorted->shape, &all.options));
     for (size_t w = 0; w < sorted->window_count; w++) {
@@ -289,9 +290,9 @@ irisdex_status irisdex_sorted_search(const irisdex_sorted *sorted, const irisdex
 
     all.workers = calloc(threads, sizeof *all.workers);
     if (!all.workers) return IX_NO_MEMORY;
-    irisdex_status status = ix_run(&(ix_job){search_probe, &all, probes->count, threads,
-                                             probes->count, all.options.progress,
-                                             all.options.context});
+    irisdex_status status =
+        ix_run(&(ix_job){search_probe, &all, probes->count, threads, probes->count,
+                         all.options.progress, all.options.context});
     for (uint32_t i = 0; i < threads; i++) free_worker(&all, &all.workers[i]);
     free(all.workers);
     return status;

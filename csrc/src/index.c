@@ -15,7 +15,8 @@ irisdex_status irisdex_index_create(uint32_t rows, uint32_t cols, irisdex_index 
     irisdex_index *index = calloc(1, sizeof *index);
     if (!index) return IX_NO_MEMORY;
     index->sample = calloc(1, sizeof *index->sample);
-    irisdex_status status = index->sample ? ix_make_layout(rows, cols, &index->layout) : IX_NO_MEMORY;
+    irisdex_status status =
+        index->sample ? ix_make_layout(rows, cols, &index->layout) : IX_NO_MEMORY;
     if (status) {
         irisdex_index_free(index);
     } else {
@@ -125,7 +126,8 @@ irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
 
     irisdex_status status = fill_slots(index, templates, ids, taken);
     if (!status) {
-        index->vacant_count -= reused, index->view.slots += count - reused, index->view.size += count;
+        index->vacant_count -= reused, index->view.slots += count - reused,
+            index->view.size += count;
         for (size_t i = 0; i < count; i++) {
             ix_sample_notice(index->sample, ix_entry_at(index, taken[i]).checksum);
         }

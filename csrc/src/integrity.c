@@ -7,7 +7,8 @@
 static bool entry_is_good(const irisdex_index *index, uint64_t slot) {
     if (ix_is_hidden(index, slot)) return true;
     ix_entry entry = ix_entry_at(index, slot);
-    return ix_state(entry) && entry.seal == ix_seal(slot, entry.id, entry.checksum, ix_state(entry));
+    return ix_state(entry) &&
+           entry.seal == ix_seal(slot, entry.id, entry.checksum, ix_state(entry));
 }
 
 static bool template_is_good(const irisdex_index *index, uint64_t slot) {
@@ -32,7 +33,7 @@ static void find_bad_sketches(const irisdex_index *index, uint64_t block, uint64
         checks[lane % 64][lane / 64] = ix_sketch_checksum(kernel, entry, ix_tail(index, slot));
     }
     kernel->transpose(checks);
-    const uint64_t(*planes)[IX_WORDS] = (const void *)ix_item(index, IRISDEX_PLANES, block);
+    const uint64_t (*planes)[IX_WORDS] = (const void *)ix_item(index, IRISDEX_PLANES, block);
     for (int p = 0; p < IX_PLANES; p += IX_CHECK_PLANES) {
         for (int c = 0; c < IX_CHECK_PLANES; c++) {
             for (int w = 0; w < IX_WORDS; w++) checks[c][w] ^= planes[p + c][w];
@@ -76,7 +77,8 @@ irisdex_status ix_verify_block(const irisdex_index *index, uint64_t block, unsig
     if (parts & IX_SKETCHES_PART) {
         find_bad_sketches(index, block, bad);
         for (uint64_t w = 0; w < IX_WORDS; w++) {
-            if (bad[w]) return damaged("sketch", first + 64 * w + (unsigned)__builtin_ctzll(bad[w]));
+            if (bad[w])
+                return damaged("sketch", first + 64 * w + (unsigned)__builtin_ctzll(bad[w]));
         }
     }
     __atomic_fetch_or(&index->verified[block], (uint8_t)parts, __ATOMIC_RELAXED);

@@ -151,7 +151,8 @@ irisdex_status irisdex_make_items(const irisdex_templates *templates, const uint
     for (size_t i = 1; i < templates->count; i++) IX_REQUIRE(slots[i - 1] < slots[i]);
     uint8_t *bytes[IRISDEX_ARRAYS];
     for (int array = 0; array < IRISDEX_ARRAYS; array++) {
-        bool needed = array == IRISDEX_MASKS ? ids && templates->masks : layout.item_bytes[array] > 0;
+        bool needed =
+            array == IRISDEX_MASKS ? ids && templates->masks : layout.item_bytes[array] > 0;
         IX_REQUIRE(items[array] || !needed);
         bytes[array] = items[array];
     }

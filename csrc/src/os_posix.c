@@ -64,8 +64,8 @@ bool ix_pages_grow(ix_pages *pages, size_t bytes) {
     bool large = bytes >= 4 * HUGE_PAGE;
     if (large) bytes = IX_CEIL_DIV(bytes, HUGE_PAGE) * HUGE_PAGE;
 #ifdef __linux__
-    void *data = pages->data ? mremap(pages->data, pages->bytes, bytes, MREMAP_MAYMOVE)
-                             : new_pages(bytes);
+    void *data =
+        pages->data ? mremap(pages->data, pages->bytes, bytes, MREMAP_MAYMOVE) : new_pages(bytes);
     if (data == MAP_FAILED) return false;
     /* The cascade's later stages jump about, and would otherwise wait for the TLB. */
     if (large) madvise(data, bytes, MADV_HUGEPAGE);

@@ -124,7 +124,8 @@ static irisdex_status replace(const char *path, const wchar_t *target, wchar_t *
     for (size_t i = 0; good && i < count; i++) good = write_span(file, spans[i]);
     irisdex_status status = good && FlushFileBuffers(file) ? IRISDEX_OK : failed("write", path);
     CloseHandle(file);
-    if (!status && !MoveFileExW(draft, target, MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH)) {
+    if (!status &&
+        !MoveFileExW(draft, target, MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH)) {
         status = failed("replace", path);
     }
     if (status) DeleteFileW(draft);

@@ -34,7 +34,8 @@ typedef struct {
 
 irisdex_status ix_plan_init(ix_plan *plan, const ix_probe *probe) {
     size_t shifts = probe->shifts, sketches = shifts + 2 * IX_OVERHANG;
-    size_t window_bytes = sizeof(ix_counter) + sizeof(ix_shift_window) + (SLABS + 1) * sizeof(ix_vote) +
+    size_t window_bytes = sizeof(ix_counter) + sizeof(ix_shift_window) +
+                          (SLABS + 1) * sizeof(ix_vote) +
                           (IX_PLANE_POINTS + MOST_MASK_VOTES) * sizeof(uint16_t);
     size_t bytes = shifts * window_bytes + sketches * (2 * IX_LINE + sizeof(sketch));
     *plan = (ix_plan){.counters = ix_lines_alloc(bytes)};
@@ -216,7 +217,8 @@ static void plan_window(ix_plan *plan, const ix_probe *probe, ix_goal goal, uint
     uint32_t first = IX_MIN(IX_MAX(b.first, IX_OVERHANG) - IX_OVERHANG, probe->shifts - 1);
     uint32_t end = IX_MAX(IX_MIN(b.end - IX_OVERHANG, probe->shifts), first + 1);
     ix_shift_window *window = &plan->windows[number];
-    *window = (ix_shift_window){.first = first, .shifts = end - first, .mask_points = b.mask_points};
+    *window =
+        (ix_shift_window){.first = first, .shifts = end - first, .mask_points = b.mask_points};
 
     /* A counter is the votes for the probe plus `base`, which puts the first cut at its middle so
      * that it cannot overflow. Where the probe has a 0, it starts with the vote and loses it. */
@@ -225,13 +227,17 @@ static void plan_window(ix_plan *plan, const ix_probe *probe, ix_goal goal, uint
     for (int chance = 0; chance < IX_CHANCES; chance++) {
         int cut = (int)IX_MAX(ix_cut(goal, planes, chance, b.mask_votes[chance]) + 0.5, 0);
         if (!chance) base = (1 << (IX_COUNTER_BITS - 1)) - cut;
-        votes[(plan->slabs - 1 + (unsigned)chance) * plan->window_count].cut = (uint16_t)(base + cut);
+        votes[(plan->slabs - 1 + (unsigned)chance) * plan->window_count].cut =
+            (uint16_t)(base + cut);
 
         double mask_votes = ix_mask_votes(goal, all, chance);
-        window->weights[chance] = (float)((mask_votes - b.mask_votes[1]) / IX_MAX(all.mask_points, 1));
-        window->cuts[chance] = (float)(base + ix_cut(goal, all, chance, mask_votes) - b.tail_voters / 2.0);
+        window->weights[chance] =
+            (float)((mask_votes - b.mask_votes[1]) / IX_MAX(all.mask_points, 1));
+        window->cuts[chance] =
+            (float)(base + ix_cut(goal, all, chance, mask_votes) - b.tail_voters / 2.0);
     }
-    for (uint32_t slab = 0; slab < plan->slabs; slab++) base += votes[slab * plan->window_count].zeros;
+    for (uint32_t slab = 0; slab < plan->slabs; slab++)
+        base += votes[slab * plan->window_count].zeros;
     votes->start = (uint16_t)base;
 }
 

@@ -10,8 +10,11 @@
 irisdex_status ix_probe_init(ix_probe *probe, const ix_shape *shape,
                              const irisdex_options *options) {
     uint32_t max_shift = (uint32_t)options->max_shift, shifts = 2 * max_shift + 1;
-    *probe = (ix_probe){.kernel = ix_kernel(), .shape = *shape, .max_shift = max_shift,
-                        .shifts = shifts, .plain = options->plain != 0};
+    *probe = (ix_probe){.kernel = ix_kernel(),
+                        .shape = *shape,
+                        .max_shift = max_shift,
+                        .shifts = shifts,
+                        .plain = options->plain != 0};
     if (!probe->kernel) return IRISDEX_INVALID;
     if (shifts > MOST_ROLLED_BYTES / shape->stride) {
         return ix_fail(IRISDEX_INVALID, "max_shift must be below %u for %u x %u bits, got %u",
@@ -34,7 +37,9 @@ irisdex_status ix_probe_init(ix_probe *probe, const ix_shape *shape,
 
 void ix_probe_free(ix_probe *probe) { ix_lines_free(probe->memory); }
 
-static unsigned bit_at(const uint8_t *bits, uint32_t at) { return bits[at / 8] >> (7 - at % 8) & 1; }
+static unsigned bit_at(const uint8_t *bits, uint32_t at) {
+    return bits[at / 8] >> (7 - at % 8) & 1;
+}
 
 static void set_bit(uint8_t *bits, uint32_t at, unsigned value) {
     bits[at / 8] = (uint8_t)((bits[at / 8] & ~(0x80u >> at % 8)) | value << (7 - at % 8));
@@ -81,8 +86,8 @@ void ix_probe_set(ix_probe *probe, ix_rows source) {
 }
 
 uint32_t ix_usable_bits(ix_probe *probe) {
-    probe->kernel->count(probe->rolled, 1, (ix_rows){probe->rolled.codes, NULL}, probe->shape.stride,
-                         probe->shape.bits, (ix_rows){0}, probe->counts);
+    probe->kernel->count(probe->rolled, 1, (ix_rows){probe->rolled.codes, NULL},
+                         probe->shape.stride, probe->shape.bits, (ix_rows){0}, probe->counts);
     return probe->counts[0][0].overlap;
 }
 

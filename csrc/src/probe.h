@@ -23,7 +23,8 @@ typedef struct {
 } ix_probe;
 
 /* Allocates for the options' max_shift. Free it even if this fails. */
-irisdex_status ix_probe_init(ix_probe *probe, const ix_shape *shape, const irisdex_options *options);
+irisdex_status ix_probe_init(ix_probe *probe, const ix_shape *shape,
+                             const irisdex_options *options);
 void ix_probe_free(ix_probe *probe);
 
 /* Takes one template, packed or padded. */

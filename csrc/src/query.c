@@ -10,7 +10,8 @@ void ix_query_restart(ix_query *query) {
     query->cutoff = query->options->threshold;
 }
 
-static irisdex_status offer(ix_query *query, uint64_t slot, uint64_t id, irisdex_comparison result) {
+static irisdex_status offer(ix_query *query, uint64_t slot, uint64_t id,
+                            irisdex_comparison result) {
     if (result.score > query->cutoff) return IRISDEX_OK;
     ix_matches *matches = &query->matches;
     IX_TRY(ix_matches_add(matches, &(irisdex_match){id, slot, query->number, result}, 1));
@@ -38,7 +39,8 @@ void ix_warm_slot(const irisdex_index *index, uint64_t slot) {
     const volatile uint8_t *code = ix_item(index, IRISDEX_CODES, slot), *mask = code;
     if (ix_masks_reach(index, slot)) mask = ix_item(index, IRISDEX_MASKS, slot);
     (void)*(const volatile uint8_t *)ix_item(index, IRISDEX_ENTRIES, slot);
-    for (size_t at = 0; at < index->layout.shape.stride; at += IX_LINE) (void)code[at], (void)mask[at];
+    for (size_t at = 0; at < index->layout.shape.stride; at += IX_LINE)
+        (void)code[at], (void)mask[at];
 }
 
 static irisdex_status score_tile(ix_query *query, uint64_t first) {
@@ -51,8 +53,8 @@ static irisdex_status score_tile(ix_query *query, uint64_t first) {
         covered |= 1u << lane, count++, masked += ix_state(entries[lane]) == IX_MASKED;
     }
     uint64_t last = first + IX_TILE - 1;
-    bool whole = last < index->view.slots &&
-                 (!masked || (masked == count && ix_masks_reach(index, last)));
+    bool whole =
+        last < index->view.slots && (!masked || (masked == count && ix_masks_reach(index, last)));
     if (!whole || count < FEWEST_FOR_A_TILE) {
         for (; covered; covered &= covered - 1) {
             unsigned lane = (unsigned)__builtin_ctz(covered);

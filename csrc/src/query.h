@@ -36,7 +36,8 @@ void ix_query_restart(ix_query *query);
 
 /* Whether the search covers a slot, apart from its subset. */
 static inline bool ix_query_covers(const ix_query *query, uint64_t slot, ix_entry entry) {
-    return ix_in_use(entry) && slot >= query->first_slot && !(query->has_id && entry.id == query->id);
+    return ix_in_use(entry) && slot >= query->first_slot &&
+           !(query->has_id && entry.id == query->id);
 }
 
 /* Scores one slot at every shift. */

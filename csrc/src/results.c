@@ -5,7 +5,7 @@
 
 #include "heap.h"
 
-#define ORDER_BY(x, y)                                                                          \
+#define ORDER_BY(x, y) \
     if ((x) != (y)) return (x) < (y) ? -1 : 1
 
 irisdex_status ix_matches_add(ix_matches *list, const irisdex_match *matches, size_t count) {
@@ -55,7 +55,8 @@ void ix_matches_rank(ix_matches *list, uint64_t k, bool keep_ties) {
     for (size_t i = 1, rank = 1; i < people; i++, rank++) {
         const irisdex_match *last = &items[kept - 1];
         if (items[i].probe != last->probe) rank = 0;
-        if (!k || rank < k || (keep_ties && !by_likeness(&items[i], last))) items[kept++] = items[i];
+        if (!k || rank < k || (keep_ties && !by_likeness(&items[i], last)))
+            items[kept++] = items[i];
     }
     list->count = kept;
 }

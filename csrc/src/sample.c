@@ -67,8 +67,8 @@ static irisdex_status fit(const irisdex_index *index, const sample *s, ix_model 
     uint8_t *masks = codes + s->count * shape->bytes;
     irisdex_status status = irisdex_index_fetch(index, s->slots, s->count, NULL, codes, masks);
     if (!status) {
-        status = ix_fit_model(&(irisdex_templates){shape->rows, shape->cols, s->count, codes, masks},
-                              out);
+        status = ix_fit_model(
+            &(irisdex_templates){shape->rows, shape->cols, s->count, codes, masks}, out);
     }
     free(codes);
     return status;
@@ -126,5 +126,6 @@ irisdex_status irisdex_index_threshold(const irisdex_index *index, const irisdex
     irisdex_options read;
     IX_TRY(ix_read_options(options, &index->layout.shape, &read));
     read.threshold = IRISDEX_DEFAULT;
-    return ix_threshold(index, &read, (double)(read.slots ? read.slot_count : index->view.size), out);
+    return ix_threshold(index, &read, (double)(read.slots ? read.slot_count : index->view.size),
+                        out);
 }

@@ -12,12 +12,13 @@
 #define TASKS_A_THREAD 16
 #define ADVANCE_BITS (UINT64_C(1) << 27) /* compared between reports of progress */
 
-/* Nanoseconds, as in plan.c. */
-#define PLANNING_TIME 100e3 /* with room to spare: where it is close, exact is the better choice */
-#define LEAST_SLOT_TIME 3.0
-#define EASY_THRESHOLD 0.405 /* below it, nearly every plan is worth following */
-#define HOPELESS_THRESHOLD 0.44
-#define CASCADE_SHARE 0.6 /* of the exact scan's time, which its forecast must beat */
+/* Nanoseconds, as in plan.c. Planning has room to spare: where it is close, exact is better. */
+#define PLANNING_TIME 100e3
+#define USUAL_SLOT_TIME 3.0
+
+#define EASY_THRESHOLD 0.405    /* below it, nearly every plan is worth following */
+#define HOPELESS_THRESHOLD 0.44 /* above it, none is */
+#define CASCADE_SHARE 0.6       /* of the exact scan's time, which a plan's forecast must beat */
 
 typedef struct {
     ix_query *queries;
@@ -107,7 +108,8 @@ static irisdex_status scan(const search *all, ix_member member, uint64_t first, 
         IX_TRY(ix_cascade_vote(self->queries, self->count, block));
         for (ix_query *query = self->queries; query < self->queries + self->count; query++) {
             uint64_t before = query->work_bits;
-            IX_TRY(query->cascaded ? ix_cascade_collect(query, block) : ix_score_block(query, block));
+            IX_TRY(query->cascaded ? ix_cascade_collect(query, block)
+                                   : ix_score_block(query, block));
             if ((bits += query->work_bits - before) < ADVANCE_BITS) continue;
             IX_TRY(ix_advance(member, (block - reported) * probes));
             reported = block, bits = 0;
@@ -138,30 +140,38 @@ static irisdex_status run_task(void *context, ix_member member, uint64_t task) {
     return IRISDEX_OK;
 }
 
+static bool is_worth_planning(const search *all, double cascade_time) {
+    const irisdex_options *options = &all->options;
+    if (!all->index->layout.sketched || options->method == IRISDEX_EXACT) return false;
+    if (options->method == IRISDEX_CASCADE) return options->threshold < 0.5;
+    if (options->threshold < EASY_THRESHOLD) return cascade_time < all->exact_time;
+    return options->threshold < HOPELESS_THRESHOLD && 10 * cascade_time < all->exact_time;
+}
+
 static ix_job divide(search *all) {
     const irisdex_index *index = all->index;
     const irisdex_options *options = &all->options;
     const ix_shape *shape = &index->layout.shape;
     size_t probes = all->results->probes, shifts = 2 * (size_t)options->max_shift + 1;
     all->exact_time = (double)all->searched * ix_exact_cost(shape, (uint32_t)options->max_shift);
-    double cascade_time = PLANNING_TIME + LEAST_SLOT_TIME * (double)index->view.slots;
-    bool promising = options->threshold < EASY_THRESHOLD;
-    bool worth_planning = promising ? cascade_time < all->exact_time
-                                    : options->threshold < HOPELESS_THRESHOLD &&
-                                          10 * cascade_time < all->exact_time;
-    all->may_cascade = index->layout.sketched && (options->method == IRISDEX_CASCADE
-                                                      ? options->threshold < 0.5
-                                                      : options->method == IRISDEX_AUTO && worth_planning);
+    double cascade_time = PLANNING_TIME + USUAL_SLOT_TIME * (double)index->view.slots;
+    all->may_cascade = is_worth_planning(all, cascade_time);
 
-    double time = all->may_cascade && promising ? cascade_time : all->exact_time;
+    bool quick = all->may_cascade && options->threshold < EASY_THRESHOLD;
+    double time = quick ? cascade_time : all->exact_time;
     uint32_t threads = ix_threads_for((double)probes * (time + 5e3), options->threads);
     size_t fit = GROUP_BYTES / (2 * shifts * shape->stride), share = IX_CEIL_DIV(probes, threads);
     all->group_size = IX_MAX(IX_MIN(IX_MIN(fit, share), MOST_IN_GROUP), 1);
     uint64_t groups = IX_CEIL_DIV(probes, all->group_size);
     all->runs = threads == 1 ? 1 : IX_CEIL_DIV((uint64_t)TASKS_A_THREAD * threads, groups);
     all->runs = IX_MIN(all->runs, ix_blocks(index));
-    return (ix_job){run_task, all, groups * all->runs, threads, probes * ix_blocks(index),
-                    options->progress, options->context};
+    return (ix_job){.run = run_task,
+                    .context = all,
+                    .tasks = groups * all->runs,
+                    .threads = threads,
+                    .units = probes * ix_blocks(index),
+                    .progress = options->progress,
+                    .progress_context = options->context};
 }
 
 /* Adds the worker's matches and work to the results, unless the search has failed. */

@@ -16,8 +16,9 @@ static void place_points(ix_layout *layout) {
         uint64_t count = (row + 1) * IX_POINTS / shape.rows - first;
         for (uint64_t i = 0; i < count; i++) {
             uint64_t col = (i * 65536 + row * ROW_STAGGER % 65536) * shape.cols / (count * 65536);
-            layout->points[first + i] = (struct ix_point){
-                (uint32_t)(row * shape.cols + col), (uint32_t)((first + i) * NUMBER_STEP % IX_POINTS)};
+            layout->points[first + i] =
+                (struct ix_point){(uint32_t)(row * shape.cols + col),
+                                  (uint32_t)((first + i) * NUMBER_STEP % IX_POINTS)};
         }
     }
 }

@@ -14,19 +14,19 @@ irisdex_status ix_fail(irisdex_status status, const char *format, ...)
 
 #define IX_NO_MEMORY (ix_fail(IRISDEX_NO_MEMORY, "out of memory"), IRISDEX_NO_MEMORY)
 
-#define IX_TRY(call)                                                                            \
-    do {                                                                                        \
-        irisdex_status tried = (call);                                                          \
-        if (tried) return tried;                                                                \
+#define IX_TRY(call)                   \
+    do {                               \
+        irisdex_status tried = (call); \
+        if (tried) return tried;       \
     } while (0)
 
 /* For arguments. The condition's own text is the message. */
-#define IX_REQUIRE(condition)                                                                   \
-    do {                                                                                        \
-        if (!(condition)) {                                                                     \
-            ix_fail(IRISDEX_INVALID, "%s: expected %s", __func__, #condition);                  \
-            return IRISDEX_INVALID;                                                             \
-        }                                                                                       \
+#define IX_REQUIRE(condition)                                                  \
+    do {                                                                       \
+        if (!(condition)) {                                                    \
+            ix_fail(IRISDEX_INVALID, "%s: expected %s", __func__, #condition); \
+            return IRISDEX_INVALID;                                            \
+        }                                                                      \
     } while (0)
 
 #define IX_MIN(a, b) ((a) < (b) ? (a) : (b))

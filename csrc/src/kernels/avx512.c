@@ -22,7 +22,8 @@ INLINE __m512i add_neighbours(vec a, vec b) {
 
 INLINE void totals(const vec *v, uint64_t *out) {
     __m512i a = add_neighbours(v[0], v[1]), b = add_neighbours(v[2], v[3]);
-    __m512i halves = _mm512_add_epi64(_mm512_shuffle_i64x2(a, b, 0x44), _mm512_shuffle_i64x2(a, b, 0xEE));
+    __m512i halves =
+        _mm512_add_epi64(_mm512_shuffle_i64x2(a, b, 0x44), _mm512_shuffle_i64x2(a, b, 0xEE));
     __m512i sums = _mm512_add_epi64(_mm512_shuffle_i64x2(halves, halves, 0x08),
                                     _mm512_shuffle_i64x2(halves, halves, 0x0D));
     _mm256_storeu_si256((void *)out, _mm512_castsi512_si256(sums));

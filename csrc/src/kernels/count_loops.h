@@ -20,12 +20,13 @@ INLINE void count_held(enum masking masking, size_t rows, ix_rows each, ix_rows 
             }
             UNROLL for (size_t i = 0; i < HELD; i++) {
                 vec code = load_once(held.codes + i * stride + at);
-                vec mask = masking == BOTH_MASKS ? load_once(held.masks + i * stride + at) : ~(vec){0};
+                vec mask = ~(vec){0};
+                if (masking == BOTH_MASKS) mask = load_once(held.masks + i * stride + at);
                 UNROLL for (size_t r = 0; r < rows; r++) {
                     vec both = mask & masks[r];
                     if (masking == BOTH_MASKS) n[r][i] = tally(n[r][i], both);
-                    d[r][i] = tally(d[r][i], masking == NO_MASKS ? code ^ codes[r]
-                                                                 : differing(code, codes[r], both));
+                    vec x = masking == NO_MASKS ? code ^ codes[r] : differing(code, codes[r], both);
+                    d[r][i] = tally(d[r][i], x);
                 }
             }
         } while ((at += VEC_BYTES) < end);

@@ -20,7 +20,7 @@ INLINE vec load(const void *from) {
     return value;
 }
 
-/* Left to itself, GCC loads a value again for each use, which slows the hardware's prefetching. */
+/* GCC would load a value again for each use, which upsets the hardware's prefetching. */
 INLINE vec load_once(const void *from) {
     vec value = load(from);
 #ifdef __AVX512F__

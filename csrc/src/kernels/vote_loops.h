@@ -22,8 +22,11 @@ INLINE vec plane(const uint64_t *block, uint64_t offsets, int i) {
 /* Adds eight planes to the counter's low three digits and returns the carry. A tree, not a
  * chain, so that each digit is touched once and the adders' latency is hidden. */
 INLINE vec add_eight(vec *counter, const uint64_t *block, const uint16_t *at, ix_ahead *ahead) {
-    UNROLL for (int i = 0; i < IX_PREFETCHES; i++) {
-        if (ahead) __builtin_prefetch(ahead->at, 0, 3), ahead->at += ahead->step;
+    if (ahead) {
+        UNROLL for (int i = 0; i < IX_PREFETCHES; i++) {
+            __builtin_prefetch(ahead->at);
+            ahead->at += ahead->step;
+        }
     }
     uint64_t low, high; /* two loads for eight offsets leave the load ports to the planes */
     memcpy(&low, at, sizeof low);
