@@ -102,6 +102,25 @@ def test_one_persons_files_do_not_become_many_people(run, tree, gallery, capture
     assert len(people(gallery)) == len(captures)
 
 
+def test_nor_do_they_when_a_shell_lists_them(run, gallery, tmp_path):
+    files = [tmp_path / f"{n}.npy" for n in range(3)]
+    for n, file in enumerate(files):
+        np.save(file, synthetic.recapture(synthetic.codes(1), distance=0.1, seed=n).codes)
+    assert "show the same eyes" in run("enroll", gallery, *files, status=2).stderr
+    run("enroll", gallery, *files[:2])
+
+
+def test_a_stack_of_peoples_templates_does_not_become_one_person(run, gallery, tmp_path):
+    eyes = synthetic.codes(4)
+    np.save(tmp_path / "all.npy", eyes.codes)
+    irisdex.save(tmp_path / "all.npz", eyes)
+    for name in ("all.npy", "all.npz"):
+        assert "several people" in run("enroll", gallery, tmp_path / name, status=2).stderr
+    np.save(tmp_path / "ada.npy", synthetic.recapture(eyes[[0, 0, 1]], distance=0.1).codes)
+    run("enroll", gallery, tmp_path / "ada.npy")
+    assert people(gallery) == {"ada": 3}
+
+
 def test_a_persons_folder_in_a_later_batch_is_left_out(run, tree, gallery, monkeypatch):
     monkeypatch.setattr(enroll, "_FILES_A_COMMIT", 3)
     sound, low = tree({"ada": 0, "bo": 1, "cy": 2}), tree({"1": 3, "2": 3, "3": 3}, "dee")

@@ -132,3 +132,10 @@ def test_manifest_and_pattern(run, eyes, gallery, tmp_path):
     assert "odd.png: the name does not fit" in result.stderr
     captures = run("info", gallery, "0012", "12", "001", "--json").records
     assert [capture["eye"] for capture in captures] == ["R", "L", "L"]
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(16), 1 / 255])
+def test_an_image_saved_as_a_numpy_file(run, eyes, tmp_path, scale):
+    np.save(tmp_path / "eye.npy", np.asarray(Image.open(eyes / "probes/a.png")) * scale)
+    (record,) = run("compare", tmp_path / "eye.npy", eyes / "probes/a.png", "--json").records
+    assert record["distance"] == 0

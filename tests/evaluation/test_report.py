@@ -121,6 +121,13 @@ def test_command_warns_of_two_eyes_in_one_class(labelled, tmp_path):
     assert "of 6 eyes" in result.stdout and "warning" not in result.stderr
 
 
+def test_command_warns_of_a_folder_too_high(tmp_path):
+    names = [f"{part}/{person}" for part in ("enrolled", "probes") for person in range(6)]
+    captures = synthetic.recapture(synthetic.codes(6)[[*range(6)] * 2], distance=0.1)
+    irisdex.save(tmp_path / "set.npz", captures.replace(names=names))
+    assert "people's folders" in run(tmp_path / "set.npz", "--out", tmp_path).stderr
+
+
 def test_command_says_why_nothing_could_be_done(labelled, tmp_path):
     irisdex.save(tmp_path / "set.npz", labelled(3, 1)[1])
     result = run(tmp_path / "set.npz", "--out", tmp_path / "out")

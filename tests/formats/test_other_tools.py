@@ -201,3 +201,9 @@ def test_default_searches_on_the_tools_samples(data, tool, member, same, other):
         gallery.add(["ada"], member)
         assert [match.id for match in gallery.identify(same)[0]] == ["ada"]
         assert gallery.identify(other)[0] == []
+
+
+def test_packed_bytes_in_a_numpy_file_are_not_taken_for_an_image(tmp_path):
+    np.save(tmp_path / "packed.npy", synthetic.codes(600).packed_codes)
+    with pytest.raises(irisdex.InputError, match="from_packed"):
+        irisdex.load(tmp_path / "packed.npy")

@@ -81,12 +81,14 @@ def save_report(
 
 def layout_warning(evaluation: Evaluation) -> str | None:
     """Advice for the commonest mistake: folders that do not hold one eye each."""
-    splits = sum(suspect.kind == "split" for suspect in evaluation.suspected_label_errors)
-    if 2 * splits <= evaluation.dataset.classes:
+    suspects = evaluation.suspected_label_errors
+    mixed = {suspect.classes[0] for suspect in suspects if suspect.kind in ("split", "misfiled")}
+    if 2 * len(mixed) <= evaluation.dataset.classes:
         return None
     return (
         "Most classes hold captures that do not match one another. Check that each class is one "
-        "eye: left and right need folders named L and R, or a pattern that finds them in the name."
+        "eye: the source must hold the people's folders, and left and right need folders named "
+        "L and R, or a pattern that finds them in the name."
     )
 
 

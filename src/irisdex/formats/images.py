@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irisdex.errors import InputError
-from irisdex.formats import iso
+from irisdex.formats import iso, npy
 from irisdex.formats.files import FilePath, parsing, read_all, reading
 
 if TYPE_CHECKING:
@@ -62,7 +62,10 @@ def read_image(path: FilePath) -> Grey:
 def read_captures(path: FilePath) -> list[Capture]:
     """Every image in a file: one, or all those of an ISO/IEC 19794-6 record."""
     with reading(path) as stream:
-        if stream.read(len(iso.MAGIC)) != iso.MAGIC:
+        head = stream.read(len(npy.MAGIC))
+        if head == npy.MAGIC and npy.is_picture(stream):
+            return [Capture(to_grey(npy.read_array(stream)), None)]
+        if not head.startswith(iso.MAGIC):
             with open_image(stream) as image:
                 return [Capture(_decode(image, stream), None)]
         captures: list[Capture] = []

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irisdex.errors import InputError
 from irisdex.formats import iso, masek, npy, open_iris, sets, usit
-from irisdex.formats.files import FilePath, as_path, file_size, parsing, read_all, reading
+from irisdex.formats.files import FilePath, as_path, read_all, reading
 from irisdex.formats.images import NotAnImageError
 from irisdex.formats.masks import NO_MASKS, MaskRule, masks_near
 from irisdex.templates import Templates
@@ -45,7 +44,8 @@ def content_of(path: FilePath) -> Content:
         head = stream.read(256)
         for magic, content in _MAGICS.items():
             if head.startswith(magic):
-                return content
+                picture = content is Content.ARRAY and npy.is_picture(stream)
+                return Content.IMAGE if picture else content
         if open_iris.is_json(head):
             return Content.OPEN_IRIS
         if head.startswith(_PICKLES):
@@ -116,15 +116,12 @@ def _mask_file(code: Path, content: Content, rule: MaskRule) -> Path | None:
 
 
 def _with_mask(stream: BinaryIO, content: Content, mask: FilePath | None) -> Templates:
-    read, encoder = (usit.read_bits, usit.ENCODER) if content is Content.USIT else (_array, None)
+    read, encoder = (
+        (usit.read_bits, usit.ENCODER) if content is Content.USIT else (npy.read_array, None)
+    )
     codes = read(stream)
     if mask is None:
         return Templates(codes, encoder=encoder)
     with reading(mask) as mask_stream:
         masks = read(mask_stream)
     return Templates(codes, masks, encoder=encoder)
-
-
-def _array(stream: BinaryIO) -> NDArray[Any]:
-    with parsing("NumPy file"):
-        return npy.ArrayReader(stream, file_size(stream), "the array").all()

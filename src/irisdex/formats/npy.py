@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from irisdex.errors import InputError
+from irisdex.formats.files import file_size, parsing
 
 MAGIC = b"\x93NUMPY"
 _BLOCK_BYTES = 1 << 20
+_MAX_PICTURE_VALUES = 80_000_000
 
 
 class ArrayReader:
@@ -61,6 +63,31 @@ class ArrayReader:
                 raise InputError(f"{self.name} is cut off")
             flat[start : start + wanted] = np.frombuffer(block, np.uint8)  # without the GIL
         return array
+
+
+def read_array(stream: BinaryIO) -> NDArray[Any]:
+    """The array in a `.npy` file."""
+    with parsing("NumPy file"):
+        return _reader(stream).all()
+
+
+def is_picture(stream: BinaryIO) -> bool:
+    """Whether a `.npy` file has an image's proportions and shades, and not bits, packed or not."""
+    with parsing("NumPy file"):
+        array = _reader(stream)
+        sides = [side for side in array.shape if side > 4]  # the rest are channels
+        if array.dtype.kind not in "iuf" or len(sides) != 2 or max(sides) > 3 * min(sides):
+            return False
+        if math.prod(array.shape) > _MAX_PICTURE_VALUES:
+            return False
+        rows = np.moveaxis(array.all(), array.shape.index(sides[0]), 0)
+        upper, lower = (rows[start : len(rows) - 1 + start : 8].astype("f4") for start in (0, 1))
+        return len(np.unique(upper)) > 2 and bool(np.abs(upper - lower).mean() < upper.std() / 2)
+
+
+def _reader(stream: BinaryIO) -> ArrayReader:
+    stream.seek(0)
+    return ArrayReader(stream, file_size(stream), "the array")
 
 
 def write_rows(

@@ -31,6 +31,7 @@ _RULE = (
     "An id is the first folder below the source, else the file's name: give the folder that "
     "holds the people's folders, or state the ids (--id, --pattern or a manifest)"
 )
+_FILE_RULE = "All templates of a file are one person's, unless it is a template set with names"
 
 
 class LayoutError(InputError):
@@ -132,14 +133,15 @@ def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
     largest = {person for person, count in counts.most_common(_IDS_CHECKED) if count > 1}
     places: dict[str, list[int]] = defaultdict(list)
     for at, person in enumerate(samples.ids):
-        if person in largest and from_folders(samples.names[at])[0] == person:
+        if person in largest and _gives_id(samples.names[at], person):
             places[person].append(at)
     alone = first and len(counts) == 1
     crowded, sound = {}, sum(count == 1 for count in counts.values())
     for person, rows in places.items():
         own = samples.take(rows[:: -(-len(rows) // _CAPTURES_CHECKED)])
         look = _look(own, alone)
-        cause = f"the captures under the id {person!r} show several people. {_RULE}"
+        rule = _RULE if "/" in own.names[0] else _FILE_RULE
+        cause = f"the captures under the id {person!r} show several people. {rule}"
         if look is _Look.MANY:
             verdict.left_out[person] = cause
         if look in (_Look.MANY, _Look.SEVERAL):
@@ -153,6 +155,11 @@ def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
             )
     if first and sum(crowded.values()) > sound:
         raise LayoutError(next(iter(crowded)))
+
+
+def _gives_id(name: str, person: str) -> bool:
+    """Whether an id comes from this name, and was not stated. ``#2`` counts a file's templates."""
+    return person in (from_folders(name)[0], stem(name.rpartition("#")[0]))
 
 
 def _look(own: Samples, alone: bool) -> _Look:
@@ -176,11 +183,9 @@ def _look(own: Samples, alone: bool) -> _Look:
         return _Look.MANY
     if all(from_folders(name)[1] for name in own.names):
         return _Look.ONE  # ID/EYE/IMAGE vouches for the id, however poor the captures
-    if named and spare:
-        return _Look.SEVERAL
-    if max(spare, default=0) >= _FIRM or (
-        3 * sum(spare) >= len(own) and sum(spare) + len(tags) > 3
-    ):
+    one_stray = len(tags) == 2 and spare == [1]  # as likely a poor capture as a second person
+    often = 3 * sum(spare) >= len(own) and not one_stray
+    if spare and (named or often or max(spare) >= _FIRM):
         return _Look.SEVERAL
     second = sorted(sides[None].values(), reverse=True)[1:2]
     return _Look.UNCLEAR if 3 * sum(spare + second) >= len(own) else _Look.ONE
@@ -206,12 +211,13 @@ def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str
     retaken = [(ids[a], ids[b]) for a, b in twins if (codes[a] != codes[b]).any()]
     people = Counter(_groups(everyone, retaken).values()).values()
     example = "such as {!r} and {!r}".format(*(ids[at] for at in twins[0])) if twins else ""
-    if folder is not None and everyone and not any(from_folders(n)[1] for n in samples.names):
-        flat = not any("/" in name for name in samples.names)
-        if flat and eye_of_folder(folder) and 2 * len(people) <= len(everyone) + 1:
-            return f"{Path(folder)} is one eye's folder, so each file would be a person. {_RULE}"
+    if everyone and not samples.in_set and not any(from_folders(n)[1] for n in samples.names):
+        flat = folder is not None and not any("/" in name for name in samples.names)
+        place = f"in {Path(folder)}" if folder else "of these files"
+        if flat and eye_of_folder(folder or "") and 2 * len(people) <= len(everyone) + 1:
+            return f"each file {place}, which is one eye's folder, would be a person. {_RULE}"
         if len(everyone) > 2 * len(people) or (flat and len(people) <= 2 and min(people) > 1):
-            return f"the ids in {Path(folder)}, {example}, show the same eyes. {_RULE}"
+            return f"the ids {place}, {example}, show the same eyes. {_RULE}"
     if 2 * len({ids[at] for pair in twins for at in pair}) > len(everyone):
         verdict.doubts.append(
             f"most ids share an eye with another, {example}: `irisdex dedupe` lists them"
