@@ -4,8 +4,8 @@
 
 #include "status.h"
 
-#define USUAL_FREEDOM 600 /* bits' worth of likeness by chance, which no more points average out \
-                           */
+/* Impostors are alike by chance as if they had so few bits, however many are sampled. */
+#define USUAL_FREEDOM 600
 #define USUALLY_MASKED 0.2
 #define OVERLAP_STEPS 4
 
