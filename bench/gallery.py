@@ -39,8 +39,8 @@ def people(start, stop):
     return [f"{at // 2 * 2654435761 % 10**10:010}" for at in range(start, stop)]
 
 
-def megabytes(name):
-    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if name in line)
+def megabytes(name, table="self/status"):
+    line = next(line for line in Path("/proc", table).read_text().splitlines() if name in line)
     return int(line.split()[1]) * 1024 / 1e6
 
 
@@ -158,13 +158,14 @@ class Bench:
         source.unlink()
 
     def cold(self):
-        """The largest gallery, under a cap on private memory and with no template in the cache."""
-        path, probes = self.folder / f"gallery-{max(self.sizes)}", self.probes(12)
+        """The largest gallery, with the machine's free memory taken down to a quarter of it."""
+        path, probes = self.folder / f"gallery-{max(self.sizes)}", self.probes(22)
         for file in path.glob("*.bin"):
             with file.open("rb") as stream:
                 os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        limits = resource.getrlimit(resource.RLIMIT_DATA)
-        resource.setrlimit(resource.RLIMIT_DATA, (int((megabytes("VmData") + 64) * 1e6), limits[1]))
+        room = sum(file.stat().st_size for file in path.iterdir()) / 4e6
+        ballast = np.ones(int(max(megabytes("MemAvailable", "meminfo") - room, 0) * 1e6), np.uint8)
+        print(f"{megabytes('MemAvailable', 'meminfo'):,.0f} MB of memory are left")
         before = megabytes_read()
         with Gallery.open(path) as gallery:
             first = seconds(gallery.identify, probes[0])
@@ -177,7 +178,7 @@ class Bench:
                 f"reads {start - before:,.0f} MB in {first:.2f} s; later ones {each:,.0f} MB in "
                 f"{np.mean(rest):.2f} s each"
             )
-        resource.setrlimit(resource.RLIMIT_DATA, limits)
+        del ballast
 
     def memory(self):
         """Adding packed templates in memory, beside copying them."""

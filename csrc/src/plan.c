@@ -5,9 +5,9 @@
 
 #include "heap.h"
 
-/* These only steer speed. They are nanoseconds on a fast core, the same for all kernels so that
+/* These only steer speed. They are nanoseconds on a usual core, the same for all kernels so that
  * they take the same decisions. */
-#define VOTE_TIME 0.35   /* to add one plane of a block */
+#define VOTE_TIME 0.7    /* to add one plane of a block */
 #define LOAD_TIME 1.3    /* to load one from memory */
 #define TAIL_TIME 15.0   /* to compare a winner's tail */
 #define FETCH_TIME 230.0 /* to reach a template */
