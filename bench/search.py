@@ -1,14 +1,17 @@
 """The speed of search, through Gallery.identify on one thread, beside NumKong in the same run.
 
-    python bench/search.py headline|exact|latency|crossover [SOURCE]
+    python bench/search.py headline|exact|latency|crossover|limits [SOURCE]
 
 A SOURCE is a labelled folder or template set: by default USIT's codes of IITD in IRISDEX_DATA, or
 generated codes without it. Needs the `bench` extra. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from search_setup import NumKong, Population, Targets, default_source, packed_codes, seconds
@@ -128,8 +131,35 @@ def crossover(source, targets):
         targets.show(f"{size:,}, worst threshold {worst}", ratios[worst], most=1.05, note=note)
 
 
+def limits(source, targets):
+    """Shares of what one AVX-512 core can do, as bench/limits.c measures it."""
+    with tempfile.TemporaryDirectory() as folder:
+        program, code = Path(folder, "limits"), Path(__file__).with_name("limits.c")
+        subprocess.run(["cc", "-O2", "-mavx512f", code, "-o", program], check=True)
+        bandwidth, operations = map(float, subprocess.check_output([program]).split())
+    print(f"{bandwidth / 1e9:.1f} GB/s, {operations / 1e9:.1f} billion operations a second")
+    population = Population.of(source)
+    gallery, probes = population.gallery(1_000_000), population.probes[:128]
+    rates = in_turns(
+        {
+            "single": lambda: single_rate(gallery, probes[:50]),
+            "batch": lambda: batch_rate(gallery, probes, 1),
+            "exact": lambda: single_rate(gallery, probes[:1], method="exact"),
+        }
+    )
+    vectors = (2 * probes.max_shift + 1) * np.prod(probes.shape) / 512
+    compared = gallery.identify(probes).work * vectors
+    # A search streams at most 1,088 planes. A vote takes 2 operations, a masked comparison 6.
+    for name, share in (
+        ("one probe: bandwidth, at most", rates["single"] * 1088 / 8 / bandwidth),
+        ("batch: operations, at least", rates["batch"] * 2 * compared / operations),
+        ("exact: operations", rates["exact"] * 6 * vectors / operations),
+    ):
+        targets.show(name, 100 * share, unit="%")
+
+
 def main():
-    benches = {run.__name__: run for run in (headline, exact, latency, crossover)}
+    benches = {run.__name__: run for run in (headline, exact, latency, crossover, limits)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("bench", choices=benches)
     parser.add_argument("source", nargs="?", default=default_source())
