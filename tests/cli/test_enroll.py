@@ -132,6 +132,7 @@ def test_a_persons_folder_in_a_later_batch_is_left_out(run, tree, gallery, monke
     "captures",
     [
         {"data/1": 0, "data/2": 1},
+        {f"data/S1L{capture}": 0 for capture in range(6)} | {"data/S2L1": 1},
         {"ada": 0, "ada2": 0, "bo": 1},
         {"ada/1": 0, "eve/1": 0},
         {"ada/L/1": 0, "eve/L/1": 0, "ida/L/1": 0},

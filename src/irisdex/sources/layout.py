@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -65,7 +66,9 @@ class LayoutGuard:
 
     def __init__(self, found: Sequence[Entry | Failure], *, duplicates_expected: bool = False):
         self._folders = {
-            entry.path: folder for folder, entries in _by_folder(found).items() for entry in entries
+            _whole(entry.path): folder
+            for folder, entries in _by_folder(found).items()
+            for entry in entries
         }
         self._duplicates_expected = duplicates_expected
         self._cleared: set[str] = set()
@@ -95,10 +98,15 @@ class LayoutGuard:
         """The samples of each source folder; under None, a first batch's sets and single files."""
         rows: dict[str | None, list[int]] = defaultdict(list)
         for at, origin in enumerate(samples.origins if first or self._folders else ()):
-            folder = self._folders.get(origin)
+            folder = self._folders.get(_whole(origin)) if self._folders else None
             if folder not in self._cleared and (first or folder is not None):
                 rows[folder].append(at)
         return rows
+
+
+def _whole(path: str) -> str:
+    """A cluster's workers are given absolute paths, and report those."""
+    return os.path.abspath(path)  # noqa: PTH100 - a Path for each of a million files is slow
 
 
 def _by_folder(found: Sequence[Entry | Failure]) -> dict[str, list[Entry]]:
@@ -150,8 +158,8 @@ def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
         sound += len(own)
         if look is _Look.UNCLEAR and alone:
             verdict.doubts.append(
-                f"the captures under the id {person!r} show two different eyes. If they are two "
-                "people's, the source is one folder too high"
+                f"not all captures under the id {person!r} match one another. If they show "
+                "several people, the source is one folder too high"
             )
     if first and sum(crowded.values()) > sound:
         raise LayoutError(next(iter(crowded)))
@@ -188,7 +196,7 @@ def _look(own: Samples, alone: bool) -> _Look:
     if spare and (named or often or max(spare) >= _FIRM):
         return _Look.SEVERAL
     second = sorted(sides[None].values(), reverse=True)[1:2]
-    return _Look.UNCLEAR if 3 * sum(spare + second) >= len(own) else _Look.ONE
+    return _Look.UNCLEAR if spare or 3 * sum(second) >= len(own) else _Look.ONE
 
 
 def _hints(name: str) -> tuple[str | None, str]:
