@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,7 @@ class Comparisons:
     overlaps: NDArray[np.uint32]
     """Bits that are usable in both templates."""
 
-    @property
+    @cached_property
     def distances(self) -> NDArray[np.float64]:
         """The plain fractional Hamming distance; 0.5 where no bit is usable in both."""
         distances = np.full(self.scores.shape, 0.5)
