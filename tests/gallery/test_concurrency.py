@@ -6,9 +6,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
-from irisdex import Gallery, GalleryError
+from irisdex import Gallery, GalleryError, Templates, synthetic
 
 BATCH = 10
 
@@ -135,3 +136,51 @@ def test_closing_does_not_disturb_a_search_under_way(gallery, ids, eyes):
     gallery.add(ids, eyes)
     results = gallery.identify(eyes[:70], method="incremental", progress=lambda *_: gallery.close())
     assert [matches[0].id for matches in results] == ids[:70]
+
+
+@pytest.fixture
+def short_steps(monkeypatch):
+    """Every batch counts as long, and goes 8 probes at a time."""
+    for name, value in {"_HOLD_SECONDS": 0, "_STEP_PAIRS": 0, "_CASCADE_PROBES": 8}.items():
+        monkeypatch.setattr(f"irisdex.gallery._search.{name}", value)
+
+
+@pytest.mark.parametrize("method", ["auto", "exact", "incremental", "bloom-tree"])
+def test_steps_do_not_change_an_answer(gallery, ids, eyes, again, method, request):
+    gallery.add(ids[:100], eyes[:100])
+    blank = Templates(np.zeros(eyes.shape, bool))
+    probes = Templates.concatenate([again[80:97], blank, again[97:110]])
+    choices = {}, {"k": 3, "threshold": 1}, {"among": ids[90:95]}
+    whole = [gallery.identify(probes, method=method, **options) for options in choices]
+    request.getfixturevalue("short_steps")
+    for options, expected in zip(choices, whole, strict=True):
+        seen = []
+        results = gallery.identify(
+            probes, method=method, progress=lambda *at, seen=seen: seen.append(at), **options
+        )
+        assert results == expected and list(results.errors) == [17]
+        assert results.work == pytest.approx(expected.work)
+        assert len(set(seen)) >= 4 and seen == sorted(seen) and seen[-1] == (31, 31)
+
+
+@pytest.mark.parametrize("among", [False, True])
+@pytest.mark.usefixtures("short_steps")
+def test_a_writer_gets_a_turn_during_a_long_batch(gallery, ids, eyes, monkeypatch, among):
+    eyes = eyes[:20].without_masks()
+    gallery.add(ids[:20], eyes)
+    session, before = gallery._store.session, gallery.threshold
+
+    @contextmanager
+    def then_write(access):
+        with session(access) as first:
+            yield first
+        monkeypatch.setattr(gallery._store, "session", session)
+        gallery.remove([ids[0], ids[19]])
+        gallery.pin_threshold(0.01)
+
+    probes = Templates.concatenate([synthetic.recapture(eyes[0], distance=0.1), eyes])
+    monkeypatch.setattr(gallery._store, "session", then_write)
+    results = gallery.identify(probes, among=ids[:20] if among else None)
+    assert results.threshold == 0.01 < before
+    found = [[match.id for match in each] for each in results]
+    assert found == [[], *([id] for id in ids[:19]), []]

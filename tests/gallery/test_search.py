@@ -209,3 +209,18 @@ def test_other_bad_arguments_are_refused(gallery, eyes):
     for call in calls:
         with pytest.raises(InputError):
             call()
+
+
+def test_results_compare_by_what_they_say(gallery, ids, eyes, again):
+    gallery.add(ids[:50], eyes[:50])
+    results = gallery.identify(again[:3])
+    assert results == gallery.identify(again[:3], method="exact")
+    assert results != gallery.identify(again[:2])
+    assert results != gallery.identify(eyes[:3])
+    assert results != gallery.identify(again[:3], threshold=0.3)
+
+
+def test_one_person_has_no_pairs_to_search(gallery, eyes):
+    gallery.add("ada", eyes)
+    steps = []
+    assert gallery.duplicates(threshold=1, progress=lambda *at: steps.append(at)) == steps == []

@@ -139,3 +139,23 @@ def test_rank_1_on_real_codes(data, name):
     finder = TreeFinder(templates.shape)
     finder.add(np.arange(len(ids)), templates[first])
     assert finder.search(templates[rest], 16).comparisons.max() < len(ids) / 2
+
+
+@each_method
+@pytest.mark.parametrize("copies", [2, 5, 40])
+def test_a_tie_goes_to_the_smallest_id(eyes, method, copies):
+    gallery = enrolled(eyes[1:60])
+    gallery.add([f"copy {99 - at}" for at in range(copies)], eyes[[0] * copies])
+    probe = synthetic.recapture(eyes[0], distance=0.1)
+    assert best(gallery, probe, method, k=1)[0][0].id == f"copy {100 - copies}"
+    assert gallery.identify(probe, method=method) == gallery.identify(probe, method="exact")
+
+
+def test_training_takes_numbers_as_labels(eyes, labelled):
+    labels, captures = labelled(6, 3)
+    works = []
+    for given in labels, map(str, labels):
+        gallery = enrolled(eyes[:200])
+        gallery.train(captures, given)
+        works.append(gallery.identify(eyes[:5], method="incremental").work)
+    assert works[0] == works[1]

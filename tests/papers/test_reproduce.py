@@ -135,3 +135,26 @@ def test_improved_rows_keep_the_rate_on_a_fortieth_of_the_bits(data):
     for shifts in 0, 7:
         assert last["improved", shifts]["rr1"] >= last["original", shifts]["rr1"] - 0.3
         assert last["improved", shifts]["bits"] <= 2.5
+
+
+def test_the_hamming_baseline_agrees_with_numpy(labelled):
+    labels, templates = labelled(340, 5, distance=0.3, shape=(12, 64))
+    signs = np.where(templates.codes, 1, -1).astype(np.float32).reshape(340, 5, 12, 64)
+
+    def distances(probes, references):
+        rolled = (np.roll(probes, shift, -1).reshape(-1, 768) for shift in range(-8, 9))
+        agreement = np.max([each @ references.reshape(-1, 768).T for each in rolled], axis=0)
+        return (768 - agreement.astype(float)) / 2 / 768
+
+    eye = np.arange(32).repeat(5)
+    trained = distances(signs[-32:], signs[-32:])[eye[:, None] != eye].min()
+    genuine = distances(signs[:256, 1:], signs[:256, 0])
+    impostors = distances(signs[256:-32], signs[:256, 0]).min(1)
+    right = genuine.argmin(1) == np.arange(256).repeat(4)
+    rows = reproduce.study_bloom_tree(labels, templates).baseline
+    assert [row["choice"] for row in rows] == ["trained", "paper-fmr"]
+    for row, threshold in zip(rows, (trained, np.sort(impostors)[2]), strict=True):
+        found, accepted = right & (genuine.min(1) < threshold), impostors < threshold
+        expected = threshold, 100 * found.mean(), 100 * accepted.mean()
+        assert (row["threshold"], row["ir"], row["fmr"]) == pytest.approx(expected, abs=1e-3)
+    assert 0 < rows[1]["fmr"] <= 0.875

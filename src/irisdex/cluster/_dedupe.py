@@ -17,8 +17,8 @@ from irisdex.cluster._register import WORK
 from irisdex.cluster._shard import Shard
 from irisdex.cluster._tasks import Task, Workers
 from irisdex.gallery import Capture, Pair
-from irisdex.gallery._arrays import create_private, reporting
-from irisdex.gallery._store import Progress
+from irisdex.gallery.folders import create_private, reporting
+from irisdex.gallery.request import Progress
 
 PAIRS_A_UNIT = 1_000_000_000  # some seconds
 _MOST_UNITS = 250_000  # past this, units grow instead

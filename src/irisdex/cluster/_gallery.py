@@ -5,14 +5,14 @@ from __future__ import annotations
 import heapq
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from irisdex._checks import fraction, whole
+from irisdex._checks import whole
 from irisdex.cluster import _dedupe, _search
 from irisdex.cluster._register import (
     FORMAT,
@@ -31,32 +31,28 @@ from irisdex.gallery import (
     Capture,
     Duplicates,
     Enrolment,
-    Gallery,
     Info,
     Report,
     Results,
     Verification,
-    _upkeep,
     enrolment,
 )
-from irisdex.gallery._database import LOCK, locked
-from irisdex.gallery._disk import drafting
-from irisdex.gallery._gallery import Ids, _amount, _folder
-from irisdex.gallery._ids import are_ids, check_id, check_ids, listing
-from irisdex.gallery._search import SCANS, Request, check_progress, check_slots, flag
-from irisdex.gallery._store import Progress
-from irisdex.templates import Templates, require_templates
+from irisdex.gallery.base import BaseGallery
+from irisdex.gallery.folders import LOCK, drafting, locked, resolve
+from irisdex.gallery.request import Progress, Request, amount, flag, require_enrolled
+from irisdex.templates import Templates
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-class ShardedGallery:
+class ShardedGallery(BaseGallery):
     """Ordinary galleries on shared storage, searched as one by the workers of a Dask client.
 
     Get one from `create` or `open`. Each call has the arguments of `Gallery`'s, and answers as
     one gallery holding everyone would, but for slot numbers. This process and every worker must
-    see the folder at the same path.
+    see the folder at the same path, and likewise that of a `backup`. `threads` is for each shard.
+    After an interruption the same call of `duplicates` carries on, unless the gallery has changed.
     """
 
     def __init__(
@@ -73,8 +69,8 @@ class ShardedGallery:
     def create(cls, path: FilePath, *, shards: int, client: Client, timeout: float = 60.0) -> Self:
         """Make an empty gallery of `shards` parts in a folder that is new or empty."""
         register = Register.new(whole("shards", shards, 1, MAX_SHARDS))
-        Workers(client, _amount("timeout", timeout))
-        with drafting(_folder(path)) as draft:
+        Workers(client, amount("timeout", timeout))
+        with drafting(resolve(path)) as draft:
             for number in range(shards):
                 Shard.of(draft, register, number, timeout).create()
             register.write(draft)
@@ -92,22 +88,16 @@ class ShardedGallery:
     ) -> Self:
         """Open the sharded gallery in a folder. Closing it leaves `client` open."""
         modes = flag("read_only", read_only), flag("salvage", salvage)
-        return cls(_folder(path), client, *modes, _amount("timeout", timeout))
+        return cls(resolve(path), client, *modes, amount("timeout", timeout))
 
     @staticmethod
     def exists(path: FilePath) -> bool:
         """Whether a folder holds a sharded gallery, sound or not."""
-        return os.path.lexists(_folder(path) / REGISTER)
+        return os.path.lexists(resolve(path) / REGISTER)
 
     def close(self) -> None:
         """Later calls raise `GalleryError`. Workers keep the shards mapped for others."""
         self._last = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"<ShardedGallery at {self.path}{'' if self._last else ', closed'}>"
@@ -144,9 +134,7 @@ class ShardedGallery:
     def __len__(self) -> int:
         return sum(info.people for info in self._state().infos)
 
-    def __contains__(self, id: object) -> bool:
-        if not (isinstance(id, str) and are_ids([id])):
-            return False
+    def _has(self, id: str) -> bool:
         with self._state().home(id).open() as gallery:
             return id in gallery
 
@@ -157,31 +145,24 @@ class ShardedGallery:
 
         return heapq.merge(*map(ids, self._state().shards))
 
-    def captures(self, id: str) -> list[Capture]:
-        shard = self._state().home(check_id(id))
+    def _captures(self, id: str) -> list[Capture]:
+        shard = self._state().home(id)
         with shard.open() as gallery:
             return list(map(shard.outer_capture, gallery.captures(id)))
 
-    def templates(self, id: str) -> Templates:
+    def _templates(self, id: str) -> Templates:
         state = self._state()
-        with state.home(check_id(id)).open() as gallery:
+        with state.home(id).open() as gallery:
             return gallery.templates(id).replace(max_shift=state.register.max_shift)
 
-    def batches(
-        self, size: int | None = None, *, slots: range | None = None, among: Ids | None = None
-    ) -> Iterator[Batch]:
-        """All templates, shard after shard, read straight from the storage."""
-        state, span = self._state(), check_slots(slots)
-        wanted = state.divide(None if among is None else check_ids(among))
-
-        def read() -> Iterator[Batch]:
-            for shard, people in wanted.items():
-                with shard.open() as gallery:
-                    for batch in gallery.batches(size, slots=shard.inner(span), among=people):
-                        templates = batch.templates.replace(max_shift=state.register.max_shift)
-                        yield Batch(batch.ids, templates, shard.outer(batch.slots))
-
-        return read()
+    def _batches(self, size: int | None, slots: range, among: list[str] | None) -> Iterator[Batch]:
+        """Shard after shard, read straight from the storage."""
+        state = self._state()
+        for shard, people in state.divide(among).items():
+            with shard.open() as gallery:
+                for batch in gallery.batches(size, slots=shard.inner(slots), among=people):
+                    templates = batch.templates.replace(max_shift=state.register.max_shift)
+                    yield Batch(batch.ids, templates, shard.outer(batch.slots))
 
     def sample(self) -> Templates | None:
         return self._state().model.sample()
@@ -205,72 +186,49 @@ class ShardedGallery:
 
     # Changing it
 
-    def add(self, ids: Ids, templates: Templates, *, progress: Progress | None = None) -> int:
-        """As `Gallery.add`: all shards store their part, or none does."""
-        check_progress(progress)
-        people = enrolment.check_batch(ids, templates)
+    def _add(self, ids: list[str], templates: Templates, progress: Progress | None) -> int:
         with self._writing() as state:
             state.require_kind(templates)
-            enrolment.require_usable(people, templates)
-            return self._insert(state, people, templates, progress)
+            enrolment.require_usable(ids, templates)
+            return self._insert(state, ids, templates, progress)
 
-    def enroll(
+    def _enroll(
         self,
-        ids: Ids,
+        ids: list[str],
         templates: Templates,
-        *,
-        check_duplicates: bool = False,
-        allow_mismatch: bool = False,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        threads: int | None = None,
-        progress: Progress | None = None,
+        request: Request,
+        duplicates: bool,
+        mismatch: bool,
     ) -> Enrolment:
-        """As `Gallery.enroll`. Duplicates are looked for in every shard."""
-        Request(threshold, max_shift, threads=threads, progress=progress).check()
-        people = enrolment.check_batch(ids, templates)
         with self._writing() as state:
             state.require_kind(templates)
             keep, repeated, refused = enrolment.screen(
-                self,
-                people,
-                templates,
-                check_duplicates=flag("check_duplicates", check_duplicates),
-                allow_mismatch=flag("allow_mismatch", allow_mismatch),
-                threshold=threshold,
-                max_shift=max_shift,
-                threads=threads,
-                progress=progress,
+                self, ids, templates, request, duplicates, mismatch
             )
-            kept = enrolment.select(people, templates, keep)
-            stored = self._insert(state, *kept, None if check_duplicates else progress)
+            kept = enrolment.select(ids, templates, keep)
+            stored = self._insert(state, *kept, None if duplicates else request.progress)
         return Enrolment(stored, repeated, refused)
 
-    def remove(self, ids: Ids, *, missing_ok: bool = False) -> int:
-        people = check_ids(ids)
-        flag("missing_ok", missing_ok)
+    def _remove(self, ids: list[str], missing_ok: bool) -> int:
         with self._writing() as state:
             known: set[str] = set()
-            for shard, own in state.divide(people).items():
+            for shard, own in state.divide(ids).items():
                 with shard.open() as gallery:
                     known.update(id for id in own or () if id in gallery)
-            unknown = [id for id in dict.fromkeys(people) if id not in known]
-            if unknown and not missing_ok:
-                raise InputError(f"not in the gallery: {listing(unknown)}")
+            if not missing_ok:
+                require_enrolled(ids, known)
             parts = state.divide(sorted(known))
             for shard, own in parts.items():
                 shard.stage_removal(own or ())
             return -self._commit(state, state.register, list(parts), None)
 
-    def remove_capture(self, capture: Capture) -> None:
-        if not isinstance(capture, Capture):
-            raise InputError(f"expected a Capture from captures(id), got {capture!r:.80}")
+    def _remove_capture(self, capture: Capture) -> bool:
         with self._writing() as state:
-            if capture not in self.captures(capture.id):
-                raise InputError(f"not in the gallery: {capture!r:.200}")
-            shard = state.home(capture.id)
-            shard.stage_removal((), [capture._replace(slot=capture.slot // shard.count)])
-            self._commit(state, state.register, [shard], None)
+            if found := capture in self._captures(capture.id):
+                shard = state.home(capture.id)
+                shard.stage_removal((), [capture._replace(slot=capture.slot // shard.count)])
+                self._commit(state, state.register, [shard], None)
+            return found
 
     # Thresholds
 
@@ -283,113 +241,44 @@ class ShardedGallery:
     def pinned_threshold(self) -> float | None:
         return self._state().register.pinned
 
-    def pin_threshold(self, threshold: float | None) -> None:
-        pinned = None if threshold is None else fraction("threshold", threshold)
+    def _pin(self, threshold: float | None) -> None:
         with self._writing() as state:
-            replace(state.register, pinned=pinned).write(self.path)
+            replace(state.register, pinned=threshold).write(self.path)
 
-    def threshold_for(
-        self,
-        *,
-        false_identification_rate: float | None = None,
-        false_match_rate: float | None = None,
-        comparisons: float | None = None,
-        max_shift: int | None = None,
-    ) -> float:
-        request = Request(
-            max_shift=max_shift,
-            false_identification_rate=false_identification_rate,
-            false_match_rate=false_match_rate,
-        )
+    def _threshold_for(self, request: Request, comparisons: float | None) -> float:
         return self._state().default_limit(request, comparisons)
 
     # Searching
 
-    def identify(
+    def _identify(
         self,
         probes: Templates,
-        k: int | None = 10,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        method: str = "auto",
-        threads: int | None = None,
-        *,
-        normalise: bool = True,
-        among: Ids | None = None,
-        fuse: bool = False,
-        false_identification_rate: float | None = None,
-        false_match_rate: float | None = None,
-        progress: Progress | None = None,
+        request: Request,
+        k: int | None,
+        among: list[str] | None,
+        fuse: bool,
     ) -> Results:
-        """As `Gallery.identify`. `threads` is for each shard; by default the workers' share."""
-        require_templates("probes", probes)
-        rates = false_identification_rate, false_match_rate
-        request = Request(threshold, max_shift, method, threads, normalise, *rates, progress)
-        count = None if k is None else whole("k", k, 1, 2**63 - 1)
-        people = None if among is None else check_ids(among)
-        return _search.identify(
-            self._state(),
-            probes,
-            request.check(),
-            count,
-            people,
-            flag("fuse", fuse),
-            self._training,
-        )
+        return _search.identify(self._state(), probes, request, k, among, fuse, self._training)
 
-    def verify(
-        self,
-        id: str,
-        probes: Templates,
-        *,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        normalise: bool = True,
-        false_match_rate: float | None = None,
-    ) -> Verification:
-        require_templates("probes", probes)
-        request = Request(
-            threshold, max_shift, normalise=normalise, false_match_rate=false_match_rate
-        )
-        return _search.verify(self._state(), check_id(id), probes, request.check())
+    def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
+        return _search.verify(self._state(), id, probes, request)
 
-    def duplicates(
-        self,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        method: str = "auto",
-        threads: int | None = None,
-        *,
-        normalise: bool = True,
-        slots: range | None = None,
-        false_identification_rate: float | None = None,
-        false_match_rate: float | None = None,
-        progress: Progress | None = None,
-    ) -> Duplicates:
-        """As `Gallery.duplicates`, within and across shards.
-
-        After an interruption the same call carries on, unless the gallery has changed.
-        """
-        rates = false_identification_rate, false_match_rate
-        request = Request(threshold, max_shift, method, threads, normalise, *rates, progress)
+    def _duplicates(self, request: Request, slots: range) -> Duplicates:
         state = self._state()
-        limit = state.limit(request.check(SCANS), max(math.comb(state.size, 2), 1))
-        options = _search.options(state.shifted(request).at(limit), threads or 1)
+        limit = state.limit(request, max(math.comb(state.size, 2), 1))
+        options = _search.options(state.shifted(request).at(limit), request.threads or 1)
         sizes = [info.slots for info in state.infos]
-        span = check_slots(slots)
-        pairs = _dedupe.find_pairs(self._workers, state.shards, sizes, span, options, progress)
+        pairs = _dedupe.find_pairs(
+            self._workers, state.shards, sizes, slots, options, request.progress
+        )
         return Duplicates(pairs, limit)
 
-    def train(self, templates: Templates, labels: Iterable[str]) -> None:
-        classes = enrolment.check_batch(labels, templates)
-        Gallery().train(templates, classes)
-        self._state().require_kind(templates)
-        self._training = Training(os.urandom(16).hex(), templates, list(classes))
+    def _train(self, templates: Templates, classes: list[int]) -> None:
+        self._training = Training(os.urandom(16).hex(), templates, classes)
 
     # Upkeep
 
-    def check(self, progress: Progress | None = None) -> Report:
-        check_progress(progress)
+    def _check(self, progress: Progress | None) -> Report:
         with self._steady():
             reports = self._state().each(Shard.check, progress)
         return Report(
@@ -403,14 +292,12 @@ class ShardedGallery:
             sorted(id for report in reports for id in report.affected),
         )
 
-    def export(
-        self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
-    ) -> int:
-        """As `Gallery.export`. To skip damage, export a `backup` that has skipped it."""
-        check_progress(progress)
-        if flag("skip_damaged", skip_damaged):
+    @contextmanager
+    def _everything(
+        self, skip_damaged: bool, progress: Progress | None
+    ) -> Iterator[Iterator[Batch]]:
+        if skip_damaged:
             raise InputError("to skip damage in a sharded gallery, back it up and export the copy")
-        self._require_outside(path)
 
         def counted(total: int) -> Iterator[Batch]:
             done = 0
@@ -421,16 +308,10 @@ class ShardedGallery:
                     progress(done, total)
 
         with self._steady():
-            return _upkeep.export(path, counted(self._state().size))
+            yield counted(self._state().size)
 
-    def backup(
-        self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
-    ) -> None:
-        """As `Gallery.backup`. The workers write the copy, so they must see `path` too."""
-        check_progress(progress)
-        flag("skip_damaged", skip_damaged)
-        self._require_outside(path)
-        with drafting(_folder(path)) as draft, self._steady():
+    def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
+        with self._steady():
             state = self._state()
             register = replace(state.register, identity=Register.new(0).identity)
             copy = partial(
@@ -446,10 +327,6 @@ class ShardedGallery:
             raise GalleryError("the gallery is closed")
         state = self._last = last.refreshed()
         return state
-
-    def _require_outside(self, path: FilePath) -> None:
-        if _folder(path).is_relative_to(self.path):
-            raise InputError(f"{path}: choose a place outside the gallery's own folder")
 
     def _steady(self) -> AbstractContextManager[None]:
         return locked(self.path / LOCK, self._timeout, shared=True)

@@ -19,9 +19,7 @@ from typing import Any
 
 from irisdex.errors import DamagedGalleryError, GalleryError, InputError
 from irisdex.formats.files import writing
-from irisdex.gallery._arrays import create_private, reporting
-from irisdex.gallery._database import LOCK
-from irisdex.gallery._disk import make_folder
+from irisdex.gallery.folders import LOCK, create_private, make_folder, reporting
 
 FORMAT = 1
 MAX_SHARDS = 1024

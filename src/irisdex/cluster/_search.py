@@ -12,8 +12,8 @@ from irisdex.cluster._shard import Shard, Training
 from irisdex.cluster._state import State
 from irisdex.cluster._tasks import Task
 from irisdex.gallery import Match, Results, Verification
-from irisdex.gallery._results import best_first
-from irisdex.gallery._search import Request, verification_rates
+from irisdex.gallery.request import Request
+from irisdex.gallery.results import best_first
 from irisdex.templates import Templates
 
 _BITS_A_TASK = 1024 * 20 * 512
@@ -88,7 +88,7 @@ def verify(state: State, id: str, probes: Templates, request: Request) -> Verifi
     with shard.open() as gallery:
         limit = request.fixed(state.register.pinned)
         if limit is None:
-            rated = request._replace(**verification_rates(request.false_match_rate))
+            rated = request.for_claim()
             limit = state.default_limit(rated, len(gallery.captures(id)) * len(probes))
         answer = gallery.verify(
             id, probes, threshold=limit, max_shift=request.max_shift, normalise=request.normalise

@@ -20,8 +20,7 @@ from irisdex.cluster._register import (
 )
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery import Capture, Gallery, Info, Pair, Report, Results
-from irisdex.gallery._arrays import reporting
-from irisdex.gallery._database import locked
+from irisdex.gallery.folders import locked, reporting
 from irisdex.templates import Templates
 
 _MARK, _LOCK = "shard.json", "changes.lock"
@@ -32,7 +31,7 @@ class Training(NamedTuple):
 
     token: str
     templates: Templates
-    labels: list[str]
+    labels: list[int]
 
 
 class Survey(NamedTuple):

@@ -11,11 +11,8 @@ from irisdex.cluster._shard import Shard
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import Gallery
-from irisdex.gallery._database import LOCK, locked
-from irisdex.gallery._disk import drafting
-from irisdex.gallery._gallery import _folder
-from irisdex.gallery._search import check_progress
-from irisdex.gallery._store import Progress
+from irisdex.gallery.folders import LOCK, drafting, locked, require_outside, resolve
+from irisdex.gallery.request import Progress, check_progress
 
 _BATCH_BITS = 1 << 29
 _TIMEOUT = 60.0
@@ -35,9 +32,8 @@ def split(
     if not isinstance(gallery, (Gallery, ShardedGallery)):
         raise InputError(f"expected an open gallery, got {gallery!r:.80}")
     check_progress(progress)
-    register, folder = Register.new(whole("shards", shards, 1, MAX_SHARDS)), _folder(path)
-    if gallery.path is not None and folder.is_relative_to(gallery.path):
-        raise InputError(f"{path}: split to a place outside the gallery's own folder")
+    register, folder = Register.new(whole("shards", shards, 1, MAX_SHARDS)), resolve(path)
+    require_outside(path, gallery.path)
     with drafting(folder) as draft, ExitStack() as stack:
         if gallery.path is not None and (gallery.path / LOCK).exists():
             stack.enter_context(locked(gallery.path / LOCK, _TIMEOUT, shared=True))

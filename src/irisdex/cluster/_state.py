@@ -12,8 +12,7 @@ from irisdex.cluster._shard import Shard, Survey
 from irisdex.cluster._tasks import Task, Workers
 from irisdex.errors import GalleryError
 from irisdex.gallery import Gallery, Info
-from irisdex.gallery._search import Request
-from irisdex.gallery._store import Progress
+from irisdex.gallery.request import Progress, Request
 from irisdex.templates import Templates
 
 _T = TypeVar("_T")

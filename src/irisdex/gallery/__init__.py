@@ -2,7 +2,7 @@
 
 from irisdex.gallery._gallery import Gallery
 from irisdex.gallery._ids import check_ids
-from irisdex.gallery._results import (
+from irisdex.gallery.results import (
     Batch,
     Capture,
     Duplicates,

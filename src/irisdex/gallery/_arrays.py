@@ -15,43 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core
-from irisdex.errors import DamagedGalleryError, GalleryError, UnusableTemplateError
+from irisdex.errors import DamagedGalleryError, UnusableTemplateError
 from irisdex.gallery._catalogue import Settings
 from irisdex.gallery._ids import Keys
 from irisdex.gallery._slots import Slots, distinct, runs
-from irisdex.gallery._store import Progress
+from irisdex.gallery.folders import FILES, create_private, reporting
+from irisdex.gallery.request import Progress
 from irisdex.templates import Templates
 
 Bytes = NDArray[np.uint8]
 
 HEADER = 4096
-FILES = tuple(f"{name}.bin" for name in _core.ARRAYS)
 CODES, MASKS, ENTRIES, PLANES = range(len(FILES))
 
 _CHUNK_BYTES = 2 << 20
 _CHUNKS_A_FLUSH = 48
-
-
-@contextmanager
-def reporting(path: Path, action: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise GalleryError(f"{path}: cannot be {action}: {error.strerror or error}") from error
-
-
-def create_private(path: Path, flags: int) -> int:
-    return os.open(path, flags | os.O_CREAT, 0o600)
-
-
-def sync_folder(folder: Path) -> None:
-    if os.name == "posix":  # elsewhere folders cannot be opened, and need no sync
-        with reporting(folder, "synced"):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
 
 def create(folder: Path, settings: Settings) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from irisdex.gallery._catalogue import Settings
-from irisdex.gallery._results import Batch
 from irisdex.gallery._store import Store
+from irisdex.gallery.results import Batch
 
 _BITS = 8192 * 20 * 512
 _MOST = 65_536

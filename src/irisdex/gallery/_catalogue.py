@@ -16,8 +16,8 @@ from irisdex._checks import fraction, whole
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery._ids import Keys, keys_of
 from irisdex.gallery._lookup import BUCKET_LOAD, SLOT_BITS, Table, bits_for, entries
-from irisdex.gallery._results import Capture
 from irisdex.gallery._slots import NO_SLOTS, Slots, distinct, runs, slots_of
+from irisdex.gallery.results import Capture
 from irisdex.templates import MAX_BITS, Templates
 
 Reader = Callable[[int], bytes]
@@ -183,16 +183,31 @@ class Catalogue:
     def find(self, ids: Sequence[str]) -> dict[str, list[Capture]]:
         """The captures of those of `ids` that are enrolled, by ascending slot."""
         found: dict[str, list[Capture]] = {}
-        if not self.settings.templates or not ids:
-            return found
-        tags = distinct(self.keys(ids) & ~SLOT_BITS)
-        candidates = np.sort(np.concatenate([table.find(tags) for table in self.tables()]))
-        captures = self.captures(candidates)
-        wanted = {capture.id for capture in captures}.intersection(ids)
+        captures = self.captures(self._filed(ids))
+        wanted = {capture.id for capture in captures}.intersection(ids) if captures else ()
         for capture in captures:
             if capture.id in wanted:
                 found.setdefault(capture.id, []).append(capture)
         return found
+
+    def enrolled(self, ids: Sequence[str]) -> set[str]:
+        """Those of `ids` that are enrolled. Unlike `find`, it makes nothing for each template."""
+        slots, found = self._filed(ids), set[str]()
+        if not len(slots):
+            return found
+        wanted = set(ids)
+        for number in distinct(slots // np.uint64(LABELS_PER_PAGE)).tolist():
+            found.update(self.labels(number)[:LABELS_PER_PAGE])
+            if found >= wanted:
+                break
+        return found & wanted
+
+    def _filed(self, ids: Sequence[str]) -> Slots:
+        """The slots of `ids`, ascending, with those of any others whose keys start alike."""
+        if not self.settings.templates or not ids:
+            return NO_SLOTS
+        tags = distinct(self.keys(ids) & ~SLOT_BITS)
+        return np.sort(np.concatenate([table.find(tags) for table in self.tables()]))
 
     def tables(self) -> tuple[Table, Table]:
         """The large table, and the one of recent entries, which is an eighth of its size."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from irisdex.gallery._finders import Change, Finders
-from irisdex.gallery._results import Capture
 from irisdex.gallery._slots import distinct
-from irisdex.gallery._store import Progress, Session
+from irisdex.gallery._store import Session
+from irisdex.gallery.request import Progress
+from irisdex.gallery.results import Capture
 from irisdex.templates import Templates
 
 
@@ -22,7 +23,7 @@ def insert(
     if ids:
         catalogue = session.catalogue
         keys = catalogue.keys(ids)
-        newcomers = len(distinct(keys)) - len(catalogue.find(ids))
+        newcomers = len(distinct(keys)) - len(catalogue.enrolled(ids))
         with finders.following(), session.inserting(keys, templates, progress, vetted) as slots:
             finders.expect(Change(catalogue.settings.generation, slots, removed=False))
             catalogue.insert(slots, ids, keys, templates, newcomers)

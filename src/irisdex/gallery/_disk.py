@@ -7,8 +7,6 @@ the last slot, or in slots that a commit has hidden. Whoever writes next wipes b
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -18,60 +16,23 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import _arrays
+from irisdex.gallery import _arrays, folders
 from irisdex.gallery._catalogue import SETTINGS, Catalogue, Settings
 from irisdex.gallery._database import CATALOGUE, LOCK, Connection, Database
 from irisdex.gallery._ids import Keys
 from irisdex.gallery._locks import calls
 from irisdex.gallery._slots import NO_SLOTS, Slots
-from irisdex.gallery._store import Access, Progress, Session, Store
+from irisdex.gallery._store import Access, Session, Store
+from irisdex.gallery.request import Progress
 from irisdex.templates import Templates
-
-
-def exists(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in (CATALOGUE, *_arrays.FILES))
-
-
-def require_unused(folder: Path) -> None:
-    with _arrays.reporting(folder, "created"):
-        if exists(folder):
-            raise GalleryError(f"{folder}: a gallery is there already")
-        if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
-            raise GalleryError(f"{folder}: already exists, and is not an empty folder")
-
-
-def make_folder(folder: Path, mode: int = 0o700) -> None:
-    """Create `folder` and its parents, durably."""
-    if not folder.is_dir():
-        make_folder(folder.parent, 0o777)
-        folder.mkdir(mode, exist_ok=True)
-        _arrays.sync_folder(folder.parent)
 
 
 def create(folder: Path) -> None:
     """Claim `folder` with an empty catalogue. Opening the gallery does the rest."""
-    require_unused(folder)
-    with _arrays.reporting(folder, "created"):
-        make_folder(folder)
-        os.close(_arrays.create_private(folder / CATALOGUE, os.O_EXCL))
-
-
-@contextmanager
-def drafting(folder: Path) -> Iterator[Path]:
-    """Another folder to fill, which becomes `folder` if all goes well."""
-    require_unused(folder)
-    with _arrays.reporting(folder, "created"):
-        make_folder(folder.parent, 0o777)
-        draft = Path(tempfile.mkdtemp(".partial", f"{folder.name[:50]}.", folder.parent))
-    try:
-        yield draft
-        with _arrays.reporting(folder, "created"):
-            if folder.is_dir():
-                folder.rmdir()
-            draft.rename(folder)
-        _arrays.sync_folder(folder.parent)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    folders.require_unused(folder)
+    with folders.reporting(folder, "created"):
+        folders.make_folder(folder)
+        os.close(folders.create_private(folder / CATALOGUE, os.O_EXCL))
 
 
 class DiskStore(Store):
@@ -100,8 +61,8 @@ class DiskStore(Store):
         self._view = None
 
     def file_bytes(self) -> int:
-        with _arrays.reporting(self.path, "read"):
-            return sum((self.path / name).stat().st_size for name in (CATALOGUE, *_arrays.FILES))
+        with folders.reporting(self.path, "read"):
+            return sum((self.path / name).stat().st_size for name in (CATALOGUE, *folders.FILES))
 
     def view(self, catalogue: Catalogue) -> _View:
         """The mapped files of `catalogue`'s state, which all sessions under way share."""
@@ -114,10 +75,10 @@ class DiskStore(Store):
         return view
 
     def _require_catalogue(self) -> None:
-        with _arrays.reporting(self.path, "opened"):
+        with folders.reporting(self.path, "opened"):
             if (self.path / CATALOGUE).is_file():
                 return
-            if exists(self.path):
+            if folders.exists(self.path):
                 raise DamagedGalleryError(f"{self.path / CATALOGUE}: is missing")
             cause = f"it has no {CATALOGUE}" if self.path.is_dir() else "there is no such folder"
         raise GalleryError(f"{self.path}: not a gallery: {cause}")
@@ -139,17 +100,17 @@ class DiskStore(Store):
 
     def _initialise(self, connection: Connection) -> None:
         """Finish what `create` began, unless templates show that the catalogue was lost."""
-        if not any(self._size(name) > _arrays.HEADER for name in _arrays.FILES):
-            _arrays.sync_folder(self.path)  # arrays without a catalogue would look like damage
+        if not any(self._size(name) > _arrays.HEADER for name in folders.FILES):
+            folders.sync_folder(self.path)  # arrays without a catalogue would look like damage
             with self._turn(wait=True):
                 if connection.is_blank():
                     settings = Settings(salt=os.urandom(16).hex())
                     _arrays.create(self.path, settings)
-                    _arrays.sync_folder(self.path)
+                    folders.sync_folder(self.path)
                     connection.initialise({SETTINGS: settings.encode()})
 
     def _size(self, name: str) -> int:
-        with _arrays.reporting(self.path / name, "read"):
+        with folders.reporting(self.path / name, "read"):
             return (self.path / name).stat().st_size if (self.path / name).exists() else 0
 
     @contextmanager
@@ -174,7 +135,7 @@ class DiskStore(Store):
         with self._turn(wait=wait), _DiskSession(self) as session, ExitStack() as stack:
             # A writer that died may have committed without syncing. Nothing may be wiped or
             # acknowledged on the strength of a commit that a power cut could still undo.
-            _arrays.sync_folder(self.path)
+            folders.sync_folder(self.path)
             session.writer = _arrays.Writer(self.path, session.settings, stack)
             if session.settings.hidden or session.writer.overlong(session.settings):
                 session.tidy()
@@ -182,8 +143,8 @@ class DiskStore(Store):
 
     @contextmanager
     def _turn(self, *, wait: bool) -> Iterator[None]:
-        with _arrays.reporting(self.path, "written"), suppress(FileExistsError):
-            os.close(_arrays.create_private(self.path / LOCK, os.O_EXCL))
+        with folders.reporting(self.path, "written"), suppress(FileExistsError):
+            os.close(folders.create_private(self.path / LOCK, os.O_EXCL))
         with self._database.turn(write=True, wait=wait):
             yield
 
@@ -359,7 +320,7 @@ class _DiskSession(Session):
         self._connection.rollback()
         self._connection.run("BEGIN")
         self._load(self._connection.retry(lambda: self._connection.read(SETTINGS)))
-        _arrays.sync_folder(self._store.path)
+        folders.sync_folder(self._store.path)
 
     def _require_vacant(self, slots: Slots) -> None:
         if any(capture.id for capture in self.catalogue.captures(slots)):

@@ -16,8 +16,6 @@ from irisdex.gallery._store import Session
 if TYPE_CHECKING:
     from irisdex.papers.finders import Finder, Labelled
 
-METHODS = ("bloom-tree", "incremental")
-
 _CHUNK = 8192
 _WELL_TRAINED = 256
 

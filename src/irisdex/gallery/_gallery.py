@@ -1,25 +1,23 @@
-"""The public face of both kinds of gallery."""
+"""One gallery, in memory or in a folder. `base` documents its calls."""
 
 from __future__ import annotations
 
-import numbers
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from irisdex._checks import fraction, whole
-from irisdex.errors import GalleryError, InputError, UnusableTemplateError
-from irisdex.formats.files import FilePath, as_path
-from irisdex.gallery import _batches, _disk, _search, _upkeep, enrolment
+from irisdex.errors import GalleryError, UnusableTemplateError
+from irisdex.formats.files import FilePath
+from irisdex.gallery import _batches, _disk, _search, _upkeep, enrolment, folders
 from irisdex.gallery._catalogue import Settings
 from irisdex.gallery._changes import delete, insert
 from irisdex.gallery._database import FORMAT
 from irisdex.gallery._finders import Finders
-from irisdex.gallery._ids import are_ids, check_id, check_ids
-from irisdex.gallery._results import (
+from irisdex.gallery._store import MemoryStore, Store
+from irisdex.gallery.base import BaseGallery
+from irisdex.gallery.request import Progress, Request, amount, check_slots, flag, stage
+from irisdex.gallery.results import (
     Batch,
     Capture,
     Duplicates,
@@ -29,14 +27,10 @@ from irisdex.gallery._results import (
     Results,
     Verification,
 )
-from irisdex.gallery._search import Request, check_progress, check_slots, flag, stage
-from irisdex.gallery._store import MemoryStore, Progress, Store
-from irisdex.templates import Templates, require_templates
-
-Ids = str | Iterable[str]
+from irisdex.templates import Templates
 
 
-class Gallery:
+class Gallery(BaseGallery):
     """People and their templates. ``Gallery()`` is in memory; see `create` and `open` for disk.
 
     The first templates added fix the shape and the encoder. Any number of threads may share a
@@ -53,8 +47,8 @@ class Gallery:
     @classmethod
     def create(cls, path: FilePath, *, timeout: float = 60.0) -> Self:
         """Make an empty gallery in a folder that is new or empty. Nothing is overwritten."""
-        _amount("timeout", timeout)
-        _disk.create(_folder(path))
+        amount("timeout", timeout)
+        _disk.create(folders.resolve(path))
         return cls.open(path, timeout=timeout)
 
     @classmethod
@@ -77,28 +71,21 @@ class Gallery:
         """
         self = cls()
         self._store = _disk.DiskStore(
-            _folder(path),
+            folders.resolve(path),
             read_only=flag("read_only", read_only),
             salvage=flag("salvage", salvage),
-            timeout=_amount("timeout", timeout),
+            timeout=amount("timeout", timeout),
         )
         return self
 
     @staticmethod
     def exists(path: FilePath) -> bool:
         """Whether a folder holds a gallery, sound or not."""
-        return _disk.exists(_folder(path))
+        return folders.exists(folders.resolve(path))
 
     def close(self) -> None:
-        """Release files and memory. Later calls raise `GalleryError`."""
         self._store.close()
         self._finders = Finders()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         store = self._store
@@ -114,73 +101,55 @@ class Gallery:
 
     @property
     def path(self) -> Path | None:
-        """The folder, or None in memory."""
         return self._store.path
 
     @property
     def shape(self) -> tuple[int, int] | None:
-        """The templates' (rows, cols), or None before the first are added."""
         return self._settings.shape
 
     @property
     def encoder(self) -> str | None:
-        """The name and version of the templates' encoder, if it has one."""
         return self._settings.encoder
 
     @property
     def max_shift(self) -> int | None:
-        """The widest `max_shift` of the templates ever added, or None before the first."""
         settings = self._settings
         return None if settings.shape is None else settings.max_shift
 
     @property
     def slots(self) -> int:
-        """How many places there are for templates, vacant ones included."""
         return self._settings.slots
 
     def __len__(self) -> int:
-        """The number of people."""
         return self._settings.people
 
-    def __contains__(self, id: object) -> bool:
+    def _has(self, id: str) -> bool:
         with self._store.session("read") as session:
-            return isinstance(id, str) and are_ids([id]) and bool(session.catalogue.find([id]))
+            return bool(session.catalogue.enrolled([id]))
 
     def __iter__(self) -> Iterator[str]:
-        """The ids, sorted."""
         with self._store.session("read") as session:
             return iter(sorted(session.catalogue.ids()))
 
-    def captures(self, id: str) -> list[Capture]:
-        """The slot, eye and name of each of a person's templates."""
+    def _captures(self, id: str) -> list[Capture]:
         with self._store.session("read") as session:
-            return session.people([check_id(id)])
+            return session.people([id])
 
-    def templates(self, id: str) -> Templates:
-        """A person's templates, in the order of `captures`."""
+    def _templates(self, id: str) -> Templates:
         with self._store.session("read") as session:
-            return session.templates(session.people([check_id(id)]))
+            return session.templates(session.people([id]))
 
-    def batches(
-        self, size: int | None = None, *, slots: range | None = None, among: Ids | None = None
-    ) -> Iterator[Batch]:
-        """All templates, at most `size` at a time (by default about 20 MB).
-
-        `slots` and `among` keep only those in a range of slots, or those of some ids, which need
-        not be enrolled. Changes made between two batches may or may not be seen.
-        """
-        step = _batches.usual_size(self._settings) if size is None else whole("size", size, 1)
+    def _batches(self, size: int | None, slots: range, among: list[str] | None) -> Iterator[Batch]:
+        step = size or _batches.usual_size(self._settings)
         if among is None:
-            return _batches.in_slots(self._store, step, check_slots(slots))
-        return _batches.of_people(self._store, step, check_slots(slots), check_ids(among))
+            return _batches.in_slots(self._store, step, slots)
+        return _batches.of_people(self._store, step, slots, among)
 
     def sample(self) -> Templates | None:
-        """The templates, 256 at most, whose statistics set the default threshold."""
         with self._store.session("read") as session:
             return session.sample()
 
     def info(self) -> Info:
-        """The gallery's figures, all of one moment."""
         with self._store.session("read") as session:
             settings = session.settings
             return Info(
@@ -199,287 +168,110 @@ class Gallery:
 
     # Changing it
 
-    def add(self, ids: Ids, templates: Templates, *, progress: Progress | None = None) -> int:
-        """Store templates, and return how many were new.
-
-        Parameters
-        ----------
-        ids : one string a template, or one for all. A person may have many templates, and the
-            same bits under the same id are stored once.
-
-        Raises
-        ------
-        UnusableTemplateError : naming every degenerate template. Nothing is stored.
-        """
-        check_progress(progress)
-        people = enrolment.check_batch(ids, templates)
+    def _add(self, ids: list[str], templates: Templates, progress: Progress | None) -> int:
         with self._store.session("write") as session:
             session.require_kind(templates)
-            stored = self.batches(among=people)
-            repeated, _ = enrolment.find_repeats(people, templates, stored)
-            new = enrolment.select(people, templates, ~repeated)
+            stored = self._batches(None, check_slots(None), ids)
+            repeated, _ = enrolment.find_repeats(ids, templates, stored)
+            new = enrolment.select(ids, templates, ~repeated)
             try:
                 return insert(session, self._finders, *new, progress)
             except UnusableTemplateError:  # the store stops at the first
-                enrolment.require_usable(people, templates)
+                enrolment.require_usable(ids, templates)
                 raise
 
-    def enroll(
+    def _enroll(
         self,
-        ids: Ids,
+        ids: list[str],
         templates: Templates,
-        *,
-        check_duplicates: bool = False,
-        allow_mismatch: bool = False,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        threads: int | None = None,
-        progress: Progress | None = None,
+        request: Request,
+        duplicates: bool,
+        mismatch: bool,
     ) -> Enrolment:
-        """Like `add`, but leave out and report what is doubtful, and store the rest.
-
-        Degenerate templates are always left out. No other writer comes between check and store.
-
-        Parameters
-        ----------
-        check_duplicates : leave out people who match another id, enrolled or earlier in the batch.
-        allow_mismatch : store a template that does not match the same eye of a person who was
-            enrolled before this call.
-        threshold, max_shift, threads : for those checks, as in `identify`
-        """
-        Request(threshold, max_shift, threads=threads, progress=progress).check()
-        people = enrolment.check_batch(ids, templates)
-        count = len(people)
-        searching = count * 9 // 10 if flag("check_duplicates", check_duplicates) else 0
+        count, progress = len(ids), request.progress
+        searching = count * 9 // 10 if duplicates else 0
+        request = request._replace(progress=stage(progress, 0, searching, count))
         with self._store.session("write") as session:
             session.require_kind(templates)
             keep, repeated, refused = enrolment.screen(
-                self,
-                people,
-                templates,
-                check_duplicates=check_duplicates,
-                allow_mismatch=flag("allow_mismatch", allow_mismatch),
-                threshold=threshold,
-                max_shift=max_shift,
-                threads=threads,
-                progress=stage(progress, 0, searching, count),
+                self, ids, templates, request, duplicates, mismatch
             )
             storing = stage(progress, searching, count - searching, count)
-            kept = enrolment.select(people, templates, keep)
+            kept = enrolment.select(ids, templates, keep)
             stored = insert(session, self._finders, *kept, storing, vetted=True)
         return Enrolment(stored, repeated, refused)
 
-    def remove(self, ids: Ids, *, missing_ok: bool = False) -> int:
-        """Erase all templates of these people, and return how many there were.
-
-        Unless `missing_ok`, an id that is not enrolled raises `InputError`, and nobody is removed.
-        """
-        people = check_ids(ids)
+    def _remove(self, ids: list[str], missing_ok: bool) -> int:
         with self._store.session("write") as session:
-            captures = session.people(people, missing_ok=flag("missing_ok", missing_ok))
+            captures = session.people(ids, missing_ok=missing_ok)
             delete(session, self._finders, captures, len({capture.id for capture in captures}))
             return len(captures)
 
-    def remove_capture(self, capture: Capture) -> None:
-        """Erase one template, as `captures` or `Match.capture` names it."""
-        if not isinstance(capture, Capture):
-            raise InputError(f"expected a Capture from captures(id), got {capture!r:.80}")
+    def _remove_capture(self, capture: Capture) -> bool:
         with self._store.session("write") as session:
-            captures = session.people([check_id(capture.id)])
-            if capture not in captures:
-                raise InputError(f"not in the gallery: {capture!r:.200}")
-            delete(session, self._finders, [capture], len(captures) == 1)
+            captures = session.people([capture.id])
+            if found := capture in captures:
+                delete(session, self._finders, [capture], len(captures) == 1)
+            return found
 
     # Thresholds
 
     @property
     def threshold(self) -> float:
-        """The pinned threshold, or else the default at the gallery's present size."""
         with self._store.session("read") as session:
-            return Request().limit(session)
+            return _search.limit(session, Request())
 
     @property
     def pinned_threshold(self) -> float | None:
-        """What `pin_threshold` has set."""
         return self._settings.pinned
 
-    def pin_threshold(self, threshold: float | None) -> None:
-        """Store a threshold that replaces the default for everyone. None unpins it."""
-        pinned = None if threshold is None else fraction("threshold", threshold)
+    def _pin(self, threshold: float | None) -> None:
         with self._store.session("write") as session:
-            session.catalogue.update(pinned=pinned)
+            session.catalogue.update(pinned=threshold)
             session.commit()
 
-    def threshold_for(
-        self,
-        *,
-        false_identification_rate: float | None = None,
-        false_match_rate: float | None = None,
-        comparisons: float | None = None,
-        max_shift: int | None = None,
-    ) -> float:
-        """The highest threshold that meets both rates, whatever is pinned.
-
-        Parameters
-        ----------
-        false_identification_rate : for each search; 1e-4 by default
-        false_match_rate : for each comparison; 1e-6 by default
-        comparisons : in one search; by default the number of templates
-        """
-        request = Request(
-            max_shift=max_shift,
-            false_identification_rate=false_identification_rate,
-            false_match_rate=false_match_rate,
-        )
-        if comparisons is not None:
-            comparisons = max(_amount("comparisons", comparisons), 1)
+    def _threshold_for(self, request: Request, comparisons: float | None) -> float:
         with self._store.session("read") as session:
-            return request.check().default_limit(session, comparisons=comparisons)
+            return _search.default_limit(session, request, comparisons=comparisons)
 
     # Searching
 
-    def identify(
+    def _identify(
         self,
         probes: Templates,
-        k: int | None = 10,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        method: str = "auto",
-        threads: int | None = None,
-        *,
-        normalise: bool = True,
-        among: Ids | None = None,
-        fuse: bool = False,
-        false_identification_rate: float | None = None,
-        false_match_rate: float | None = None,
-        progress: Progress | None = None,
+        request: Request,
+        k: int | None,
+        among: list[str] | None,
+        fuse: bool,
     ) -> Results:
-        """Find who each probe is. Eye labels are ignored, so swapped ones hide nothing.
+        return _search.identify(self._store, self._finders, probes, request, k, among, fuse)
 
-        Parameters
-        ----------
-        k : the most people to return for a probe; None for all
-        threshold : a match has ``score <= threshold``; 1 ranks everyone. By default the pinned one,
-            or one that allows for the number of comparisons that a search makes.
-        max_shift : columns each way; by default the wider of the probes' and the gallery's
-        method : "auto", "exact", "cascade", "incremental" or "bloom-tree". Scores are always exact.
-        threads : at most; by default one on each core
-        normalise : False scores by plain distance, and needs a `threshold`.
-        among : search only these people, who must be enrolled.
-        fuse : the probes are all of one person: give one answer, with each match's best score.
-        false_identification_rate, false_match_rate : instead of a threshold; see `threshold_for`
-        """
-        require_templates("probes", probes)
-        rates = false_identification_rate, false_match_rate
-        request = Request(
-            threshold, max_shift, method, threads, normalise, *rates, progress
-        ).check()
-        count = None if k is None else whole("k", k, 1, 2**63 - 1)
-        people = None if among is None else check_ids(among)
+    def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
         with self._store.session("read") as session:
-            return _search.identify(
-                session, self._finders, probes, request, count, people, flag("fuse", fuse)
-            )
+            return _search.verify(session, id, probes, request)
 
-    def verify(
-        self,
-        id: str,
-        probes: Templates,
-        *,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        normalise: bool = True,
-        false_match_rate: float | None = None,
-    ) -> Verification:
-        """Check the claim that `probes`, one or several captures of one person, are of `id`.
+    def _duplicates(self, request: Request, slots: range) -> Duplicates:
+        return _search.duplicates(self._store, slots, request)
 
-        `false_match_rate`, 1e-6 by default, is for the whole claim. The rest are as in `identify`.
-        An id that is not enrolled, or an unusable probe, raises.
-        """
-        require_templates("probes", probes)
-        request = Request(
-            threshold, max_shift, normalise=normalise, false_match_rate=false_match_rate
-        )
-        with self._store.session("read") as session:
-            return _search.verify(session, check_id(id), probes, request.check())
-
-    def duplicates(
-        self,
-        threshold: float | None = None,
-        max_shift: int | None = None,
-        method: str = "auto",
-        threads: int | None = None,
-        *,
-        normalise: bool = True,
-        slots: range | None = None,
-        false_identification_rate: float | None = None,
-        false_match_rate: float | None = None,
-        progress: Progress | None = None,
-    ) -> Duplicates:
-        """Find each pair of ids that share an eye.
-
-        The default threshold counts all pairs as one search. People who come or go meanwhile may
-        or may not be included. Other parameters are as in `identify`.
-
-        Parameters
-        ----------
-        method : "auto", "exact" or "cascade"
-        slots : only pairs whose earlier template is in this range, at the whole gallery's
-            threshold. `Duplicates.merge` joins the answers for ranges that cover `Gallery.slots`.
-        """
-        rates = false_identification_rate, false_match_rate
-        request = Request(threshold, max_shift, method, threads, normalise, *rates, progress)
-        return _search.duplicates(self._store, check_slots(slots), request.check(_search.SCANS))
-
-    def train(self, templates: Templates, labels: Iterable[str]) -> None:
-        """Give ``method="incremental"`` several captures of some eyes, with one label for each eye.
-
-        It works without. The data is not stored, and serves until the gallery is closed.
-        """
-        classes = enrolment.check_batch(labels, templates)
-        if not 2 <= len(set(classes)) < len(classes):
-            raise InputError("training needs at least two labels, and one of them more than once")
-        with self._store.session("read") as session:
-            session.require_kind(templates)
-        self._finders = Finders((list(classes), templates[np.arange(len(templates))]))
+    def _train(self, templates: Templates, classes: list[int]) -> None:
+        self._finders = Finders((classes, templates))
 
     # Upkeep
 
-    def check(self, progress: Progress | None = None) -> Report:
-        """Verify every checksum, and name the people whom any damage touches."""
-        check_progress(progress)
+    def _check(self, progress: Progress | None) -> Report:
         with self._store.session("steady") as session:
             return _upkeep.check(session, progress)
 
-    def export(
-        self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
-    ) -> int:
-        """Write all templates to a template set, with ids, and return how many.
-
-        A file at `path` is replaced. Damage raises, unless `skip_damaged` leaves it out.
-        """
-        check_progress(progress)
-        flag("skip_damaged", skip_damaged)
-        if self.path is not None and _folder(path).parent == self.path:
-            raise InputError(f"{path}: export to a place outside the gallery's own folder")
+    @contextmanager
+    def _everything(
+        self, skip_damaged: bool, progress: Progress | None
+    ) -> Iterator[Iterator[Batch]]:
         with self._store.session("steady") as session:
             size = _batches.usual_size(session.settings)
-            return _upkeep.export(path, _upkeep.everything(session, size, skip_damaged, progress))
+            yield _upkeep.everything(session, size, skip_damaged, progress)
 
-    def backup(
-        self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
-    ) -> None:
-        """Copy the gallery as of one moment to a new folder. Searches go on; writers wait.
-
-        Damage raises, unless `skip_damaged` leaves it out and rebuilds the rest.
-        """
-        check_progress(progress)
-        flag("skip_damaged", skip_damaged)
-        target = _folder(path)
-        if self.path is not None and target.is_relative_to(self.path):
-            raise InputError(f"{path}: back up to a place outside the gallery's own folder")
+    def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
         with (
-            _disk.drafting(target) as draft,
             Gallery.create(draft) as copy,
             copy._store.session("write") as session,
             self._store.session("steady") as source,
@@ -495,16 +287,6 @@ class Gallery:
     def _settings(self) -> Settings:
         with self._store.session("read") as session:
             return session.settings
-
-
-def _folder(path: FilePath) -> Path:
-    return Path(os.path.realpath(as_path(path)))
-
-
-def _amount(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
-        raise InputError(f"{name} must be a number, 0 or more, got {value!r:.80}")
-    return float(value)
 
 
 def _reopen(path: Path, read_only: bool, salvage: bool, timeout: float) -> Gallery:

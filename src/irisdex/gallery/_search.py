@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core
-from irisdex._checks import fraction, whole
-from irisdex.errors import InputError, UnusableTemplateError
+from irisdex.errors import UnusableTemplateError
 from irisdex.gallery import _finders
-from irisdex.gallery._results import (
+from irisdex.gallery._slots import Slots, slots_of
+from irisdex.gallery._store import Session, Store
+from irisdex.gallery.request import SCANS, Request, stage
+from irisdex.gallery.results import (
     Capture,
     Duplicates,
     Match,
@@ -23,124 +26,33 @@ from irisdex.gallery._results import (
     Verification,
     best_first,
 )
-from irisdex.gallery._slots import slots_of
-from irisdex.gallery._store import Progress, Session, Store
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:
     from irisdex.papers.finders import Finder
 
-SCANS = ("auto", "exact", "cascade")
-METHODS = (*SCANS, *_finders.METHODS)
 USUAL_SHAPE = (20, 512)
 
-_FALSE_MATCH_RATE = 1e-6
 _STEP_SECONDS = 0.5  # between two steps of a long job, a waiting writer gets its turn
+_HOLD_SECONDS = 2.0  # a batch of probes that ends sooner sees one state of the gallery
+_STEP_PAIRS = 10_000_000  # a few seconds of exact search
+_FEWEST_PROBES, _CASCADE_PROBES = 8, 256
+_CLOSE = 0.4  # above this, scores of different codes tie by chance
 
 
-class Request(NamedTuple):
-    """The options that searches share. `None` stands for the default."""
-
-    threshold: float | None = None
-    max_shift: int | None = None
-    method: str = "auto"
-    threads: int | None = None
-    normalise: bool = True
-    false_identification_rate: float | None = None
-    false_match_rate: float | None = None
-    progress: Progress | None = None
-
-    def check(self, methods: Sequence[str] = METHODS) -> Request:
-        if not isinstance(self.method, str) or self.method not in methods:
-            raise InputError(f"method must be one of {', '.join(methods)}, got {self.method!r:.80}")
-        if not flag("normalise", self.normalise) and self.threshold is None:
-            raise InputError("normalise=False needs a threshold of your own")
-        if self.threshold is not None:
-            fraction("threshold", self.threshold)
-            if self.has_rate:
-                raise InputError("give either a threshold or an error rate, not both")
-        if self.has_rate:
-            for name in ("false_identification_rate", "false_match_rate"):
-                if (rate := getattr(self, name)) is not None and not fraction(name, rate):
-                    raise InputError(f"{name} must be above 0, got {rate!r}")
-        if self.max_shift is not None:
-            whole("max_shift", self.max_shift, 0)
-        if self.threads is not None:
-            whole("threads", self.threads, 1)
-        check_progress(self.progress)
-        return self
-
-    @property
-    def has_rate(self) -> bool:
-        return self.false_identification_rate is not None or self.false_match_rate is not None
-
-    def options(self, session: Session, probes: Templates | None, **more: Any) -> _core.Options:
-        settings, threshold, max_shift = session.settings, self.threshold, self.max_shift
-        if threshold is None and not self.has_rate:
-            threshold = settings.pinned
-        if max_shift is None and probes is not None:
-            max_shift = max(probes.max_shift, settings.max_shift)
-        elif max_shift is None and settings.shape is not None:
-            max_shift = settings.max_shift
-        given: dict[str, Any] = {
-            "threshold": threshold,
-            "max_shift": max_shift,
-            "method": self.method if self.method in SCANS else "exact",
-            "threads": self.threads,
-            "normalise": bool(self.normalise),
-            "false_identification_rate": self.false_identification_rate,
-            "false_match_rate": self.false_match_rate,
-            "progress": self.progress,
-        }
-        return _core.Options(**(given | more))
-
-    def limit(self, session: Session, probes: Templates | None = None, **more: Any) -> float:
-        """The threshold that applies."""
-        fixed = self.fixed(session.settings.pinned)
-        return self.default_limit(session, probes, **more) if fixed is None else fixed
-
-    def fixed(self, pinned: float | None) -> float | None:
-        """The threshold that applies, unless it is to follow from an error rate."""
-        if self.threshold is not None:
-            return float(self.threshold)
-        return None if self.has_rate else pinned
-
-    def default_limit(
-        self, session: Session, probes: Templates | None = None, **more: Any
-    ) -> float:
-        options = self.options(session, probes, threshold=None, **more)
-        return _index(session, probes).threshold(options)
-
-    def at(self, threshold: float) -> Request:
-        return self._replace(
-            threshold=threshold, false_identification_rate=None, false_match_rate=None
-        )
+def limit(
+    session: Session, request: Request, probes: Templates | None = None, **more: Any
+) -> float:
+    """The threshold that applies."""
+    fixed = request.fixed(session.settings.pinned)
+    return default_limit(session, request, probes, **more) if fixed is None else fixed
 
 
-def flag(name: str, value: object) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
-        raise InputError(f"{name} must be True or False, got {value!r:.80}")
-    return bool(value)
-
-
-def check_progress(progress: object) -> None:
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress must be a function of (done, total), got {progress!r:.80}")
-
-
-def check_slots(slots: object) -> range:
-    if slots is None:
-        return range(2**32)
-    if not isinstance(slots, range) or slots.step != 1 or slots.start < 0:
-        raise InputError(f"slots must be range(start, stop), from 0 up, got {slots!r:.80}")
-    return slots
-
-
-def stage(progress: Progress | None, before: int, size: int, total: int) -> Progress | None:
-    """A callback for a part of some work, which reports to `progress` on the whole."""
-    if progress is None:
-        return None
-    return lambda done, of: progress(before + size * done // max(of, 1), total)
+def default_limit(
+    session: Session, request: Request, probes: Templates | None = None, **more: Any
+) -> float:
+    options = _options(session, request, probes, threshold=None, **more)
+    return _index(session, probes).threshold(options)
 
 
 def reasons(flaws: NDArray[np.uint8]) -> dict[int, str]:
@@ -148,14 +60,8 @@ def reasons(flaws: NDArray[np.uint8]) -> dict[int, str]:
     return {at: _core.flaw_message(int(flaws[at])) for at in flaws.nonzero()[0].tolist()}
 
 
-def verification_rates(false_match_rate: float | None) -> dict[str, Any]:
-    """Rates under which a whole claim, however many comparisons it takes, has this chance."""
-    rate = _FALSE_MATCH_RATE if false_match_rate is None else false_match_rate
-    return {"false_identification_rate": rate, "false_match_rate": rate}
-
-
 def identify(
-    session: Session,
+    store: Store,
     finders: _finders.Finders,
     probes: Templates,
     request: Request,
@@ -163,41 +69,53 @@ def identify(
     among: Sequence[str] | None,
     fuse: bool,
 ) -> Results:
-    session.require_kind(probes)
-    searched = session.settings.templates
-    more: dict[str, Any] = {}
-    if among is not None:
-        more["slots"] = np.sort(slots_of(session.people(among)))
-        searched = len(more["slots"])
-    if fuse:
-        if not len(probes):
-            raise InputError("fuse=True needs at least one probe, got none")
-        more["comparisons"] = searched * len(probes)
-    if among is None and _reads_most(request, session.settings.pinned, len(probes)):
-        session.expect_scan()
-    everyone = k is None and request.threshold == 1
-    if request.method in SCANS or among is not None or everyone or not searched:
-        options = request.options(session, probes, k=k, keep_ties=True, **more)
-        found = _index(session, probes).search(probes, options)
-    else:
-        request = request.at(request.limit(session, probes, **more))
-        found = _confirm(session, finders.get(request.method, session), probes, request, k)
+    """A long batch goes in steps. Each sees one state, and writers get a turn between them."""
+    total, done = len(probes), 0
+    parts: list[_Part] = []
+    count = total if fuse or total <= _FEWEST_PROBES else None
+    while not parts or done < total:
+        with store.session("read") as session:
+            session.require_kind(probes)
+            slots = None
+            if among is not None:  # whoever leaves meanwhile is no longer a match
+                slots = np.sort(slots_of(session.people(among, missing_ok=bool(parts))))
+            elif total >= 32 or _scans(request, session):
+                session.expect_scan()
+            if count is None:
+                count = _first_step(session, request, slots)
+            until = time.monotonic() + _HOLD_SECONDS
+            while True:
+                began, size = time.monotonic(), min(count, total - done)
+                some, step = probes, request
+                if size < total:
+                    some = probes[done : done + size]
+                    step = request._replace(progress=stage(request.progress, done, size, total))
+                found = _find(session, finders, some, step, k, slots, fuse)
+                parts.append(_Part(done, found, _owners(session, found)))
+                done += size
+                if request.progress:
+                    request.progress(done, total)
+                if done == total:
+                    break
+                now = time.monotonic()
+                count = max(int(size * _HOLD_SECONDS / max(now - began, 1e-3)), _FEWEST_PROBES)
+                if now >= until:
+                    break
+    _, found, owners = parts[0] if len(parts) == 1 else _joined(parts)
     errors = reasons(found.flaws)
     if fuse and errors:
         errors = {0: "; ".join(f"capture {at} of the person: {why}" for at, why in errors.items())}
-    matches = _Matches(found.matches, _owners(session, found), None if fuse else len(probes), k)
+    matches = _Matches(found.matches, owners, None if fuse else total, k)
     return Results(matches, errors, found.threshold, found.work)
 
 
 def verify(session: Session, id: str, probes: Templates, request: Request) -> Verification:
     session.require_kind(probes)
-    if not len(probes):
-        raise InputError("expected at least one probe, got none")
     slots = np.sort(slots_of(session.people([id])))
-    if request.threshold is None and (request.has_rate or session.settings.pinned is None):
-        request = request._replace(**verification_rates(request.false_match_rate))
-    threshold = request.limit(session, probes, comparisons=len(slots) * len(probes))
-    options = request.at(1.0).options(session, probes, method="exact", slots=slots)
+    if request.fixed(session.settings.pinned) is None:
+        request = request.for_claim()
+    threshold = limit(session, request, probes, comparisons=len(slots) * len(probes))
+    options = _options(session, request.at(1.0), probes, method="exact", slots=slots)
     found = session.index.search(probes, options)
     if errors := reasons(found.flaws):
         causes = (f"probe {at} is unusable: {why}" for at, why in errors.items())
@@ -208,8 +126,9 @@ def verify(session: Session, id: str, probes: Templates, request: Request) -> Ve
 
 def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
     with store.session("read") as session:
-        end, size = session.settings.slots, session.settings.templates
-        request = request.at(request.limit(session, comparisons=max(math.comb(size, 2), 1)))
+        size = session.settings.templates
+        end = session.settings.slots if session.settings.people > 1 else 0
+        request = request.at(limit(session, request, comparisons=max(math.comb(size, 2), 1)))
 
     def pairs_from(slot: int) -> int:
         return math.comb(max(end - slot, 0), 2)
@@ -224,7 +143,7 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
         step = stage(request.progress, before, pairs_from(first) - pairs_from(last), total)
         with store.session("read") as session:
             session.expect_scan()
-            options = request.options(session, None, progress=step)
+            options = _options(session, request, None, progress=step)
             pairs += _pairs(session, session.index.duplicates(first, last - first, options))
         if step:
             step(1, 1)
@@ -235,9 +154,84 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
     return Duplicates(pairs, request.threshold)
 
 
-def _reads_most(request: Request, pinned: float | None, probes: int) -> bool:
-    """A guess at whether a search is quicker from cold files if they are read whole."""
-    return request.method == "exact" or probes >= 32 or (request.fixed(pinned) or 0) > 0.38
+def _options(
+    session: Session, request: Request, probes: Templates | None, **more: Any
+) -> _core.Options:
+    given: dict[str, Any] = {
+        "threshold": request.fixed(session.settings.pinned),
+        "max_shift": _max_shift(session, request, probes),
+        "method": request.method if request.method in SCANS else "exact",
+        "threads": request.threads,
+        "normalise": bool(request.normalise),
+        "false_identification_rate": request.false_identification_rate,
+        "false_match_rate": request.false_match_rate,
+        "progress": request.progress,
+    }
+    return _core.Options(**(given | more))
+
+
+def _max_shift(session: Session, request: Request, probes: Templates | None) -> int | None:
+    settings = session.settings
+    if request.max_shift is not None:
+        return request.max_shift
+    if probes is not None:
+        return max(probes.max_shift, settings.max_shift)
+    return None if settings.shape is None else settings.max_shift
+
+
+class _Part(NamedTuple):
+    """The answer for the probes from `start`, and the owner of each match."""
+
+    start: int
+    found: _core.Found
+    owners: list[Capture]
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    """One answer, at the strictest threshold of the states that the parts saw."""
+    threshold = min(part.found.threshold for part in parts)
+    rows = np.concatenate([part.found.matches for part in parts])
+    starts = np.array([part.start for part in parts], np.uint64)
+    rows["probe"] += starts.repeat([len(part.owners) for part in parts])
+    keep = rows["score"] <= threshold
+    owners = compress(chain.from_iterable(part.owners for part in parts), keep.tolist())
+    flaws = np.concatenate([part.found.flaws for part in parts])
+    usable = [np.count_nonzero(part.found.flaws == 0) for part in parts]
+    work = float(np.dot(usable, [part.found.work for part in parts]) / max(sum(usable), 1))
+    return _Part(0, _core.Found(rows[keep], flaws, threshold, work), list(owners))
+
+
+def _first_step(session: Session, request: Request, slots: Slots | None) -> int:
+    """How many probes take a few seconds at most. A cascade needs many to reach its batch rate."""
+    searched = session.settings.templates if slots is None else len(slots)
+    fewest = _FEWEST_PROBES if _scans(request, session) else _CASCADE_PROBES
+    return max(_STEP_PAIRS // max(searched, 1), fewest)
+
+
+def _scans(request: Request, session: Session) -> bool:
+    """A guess at whether one probe's search reads most templates."""
+    return request.method == "exact" or (request.fixed(session.settings.pinned) or 0) > 0.38
+
+
+def _find(
+    session: Session,
+    finders: _finders.Finders,
+    probes: Templates,
+    request: Request,
+    k: int | None,
+    slots: Slots | None,
+    fuse: bool,
+) -> _core.Found:
+    searched = session.settings.templates if slots is None else len(slots)
+    comparisons = searched * len(probes) if fuse else None
+    everyone = k is None and request.threshold == 1
+    if request.method in SCANS or slots is not None or everyone or not searched:
+        options = _options(
+            session, request, probes, k=k, keep_ties=True, slots=slots, comparisons=comparisons
+        )
+        return _index(session, probes).search(probes, options)
+    request = request.at(limit(session, request, probes, comparisons=comparisons))
+    return _confirm(session, finders.get(request.method, session), probes, request, k)
 
 
 def _index(session: Session, probes: Templates | None) -> _core.Index:
@@ -252,24 +246,30 @@ def _confirm(
     """The exact scores of a finder's candidates."""
     assert request.threshold is not None
     rows, cols = probes.shape
-    max_shift = request.max_shift
-    if max_shift is None:
-        max_shift = max(probes.max_shift, session.settings.max_shift)
-    max_shift = min(max_shift, cols // 2)
+    max_shift = min(_max_shift(session, request, probes) or 0, cols // 2)
     flaws = _core.find_flaws(probes)
     usable = np.flatnonzero(flaws == 0)
     parts = [np.empty(0, _core.MATCH)]
     pair_bits, bits = (2 * max_shift + 1) * rows * cols, 0.0
+
+    def scored(probe: Templates, slots: Slots | None) -> NDArray[np.void]:
+        options = _options(
+            session, request, probes, k=k, keep_ties=True, slots=slots, progress=None
+        )
+        return session.index.search(probe, options).matches.copy()
+
     for start in range(0, len(usable), 64):
         positions = usable[start : start + 64]
         lists, compared = finder.candidates(probes[positions], max_shift, k, request.threads)
         bits += compared + pair_bits * sum(map(len, lists))
         for at, slots in zip(positions.tolist(), lists, strict=True):
-            options = request.options(
-                session, probes, k=k, keep_ties=True, slots=np.sort(slots), progress=None
-            )
-            parts.append(session.index.search(probes[at], options).matches.copy())
-            parts[-1]["probe"] = at
+            matches = scored(probes[at], np.sort(slots))
+            if len(matches) > 1 and matches["score"][0] == matches["score"][1] < _CLOSE:
+                # One code under several ids. The finder may have dropped the id that wins the tie.
+                matches = scored(probes[at], None)
+                bits += pair_bits * session.settings.templates
+            matches["probe"] = at
+            parts.append(matches)
         if request.progress:
             request.progress(start + len(positions), len(usable))
     work = bits / max(len(usable) * session.settings.templates * pair_bits, 1)

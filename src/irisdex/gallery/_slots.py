@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.gallery._results import Capture
+from irisdex.gallery.results import Capture
 
 Slots = NDArray[np.uint64]
 

@@ -5,23 +5,22 @@ from __future__ import annotations
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from irisdex import _core
-from irisdex.errors import DamagedGalleryError, GalleryError, InputError
+from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery._catalogue import Catalogue, Settings
-from irisdex.gallery._ids import Keys, listing
+from irisdex.gallery._ids import Keys
 from irisdex.gallery._locks import SharedLock, calls
-from irisdex.gallery._results import Batch, Capture
 from irisdex.gallery._slots import Slots, slots_of
+from irisdex.gallery.request import Progress, require_enrolled
+from irisdex.gallery.results import Batch, Capture
 from irisdex.templates import Templates
-
-Progress = Callable[[int, int], Any]
 
 # A writer's commit waits for readers, and new readers wait behind it. Long work therefore asks
 # for "steady", which keeps writers from starting and never holds up a reader.
@@ -81,8 +80,8 @@ class Session(ABC):
     def people(self, ids: Sequence[str], *, missing_ok: bool = False) -> list[Capture]:
         """All captures of `ids`."""
         found = self.catalogue.find(ids)
-        if not missing_ok and (unknown := [id for id in dict.fromkeys(ids) if id not in found]):
-            raise InputError(f"not in the gallery: {listing(unknown)}")
+        if not missing_ok:
+            require_enrolled(ids, found)
         return [capture for captures in found.values() for capture in captures]
 
     def still_there(self, captures: Sequence[Capture]) -> list[Capture]:

@@ -16,9 +16,10 @@ from irisdex.gallery._catalogue import LABELS_PER_PAGE
 from irisdex.gallery._database import DamagedPageError
 from irisdex.gallery._ids import MAX_LENGTH, listing
 from irisdex.gallery._lookup import SLOT_BITS, entries
-from irisdex.gallery._results import Batch, Capture, Report
 from irisdex.gallery._slots import NO_SLOTS, Slots, distinct, slots_of
-from irisdex.gallery._store import Progress, Session
+from irisdex.gallery._store import Session
+from irisdex.gallery.request import Progress
+from irisdex.gallery.results import Batch, Capture, Report
 from irisdex.templates import Templates
 
 _CHUNK = 4096

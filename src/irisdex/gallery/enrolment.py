@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
 from irisdex.gallery._ids import check_ids, check_names, keys_of
-from irisdex.gallery._results import Batch, Info, Refusal, Results
-from irisdex.gallery._search import reasons, stage, verification_rates
-from irisdex.gallery._store import Progress
+from irisdex.gallery._search import reasons
+from irisdex.gallery.request import CLAIM_RATE, Progress, Request, stage
+from irisdex.gallery.results import Batch, Info, Refusal, Results
 from irisdex.templates import Templates, require_templates
 
 Flags = NDArray[np.bool_]
@@ -87,14 +87,18 @@ def find_repeats(
     ids: Sequence[str], templates: Templates, stored: Iterable[Batch]
 ) -> tuple[Flags, set[str]]:
     """Which templates repeat a `stored` or an earlier one of their id, and the stored ids."""
+    marks = _marks(ids, templates)
+    ordered = np.sort(marks)
+    common = [ordered[1:][ordered[1:] == ordered[:-1]]]
     seen: set[bytes] = set()
     known: set[str] = set()
-    for batch in stored:
-        seen.update(_digests(batch.ids, batch.templates))
-        known.update(batch.ids)
-    suspect = _shared(keys_of(ids, None) ^ _glimpse(templates))
-    if known:
-        suspect |= np.fromiter(map(known.__contains__, ids), bool, len(ids))
+    for owners, old, _ in stored:
+        known.update(owners)
+        theirs = _marks(owners, old)
+        alike = ordered.take(ordered.searchsorted(theirs), mode="clip") == theirs
+        common.append(theirs[alike])
+        seen.update(_digests(*select(owners, old, alike)))
+    suspect = np.isin(marks, np.concatenate(common))
     repeated = np.zeros(len(ids), bool)
     positions = np.flatnonzero(suspect)
     for start in range(0, len(positions), _CHUNK):
@@ -110,13 +114,9 @@ def screen(
     gallery: Screened,
     ids: list[str],
     templates: Templates,
-    *,
-    check_duplicates: bool = False,
-    allow_mismatch: bool = False,
-    threshold: float | None = None,
-    max_shift: int | None = None,
-    threads: int | None = None,
-    progress: Progress | None = None,
+    request: Request,
+    check_duplicates: bool,
+    allow_mismatch: bool,
 ) -> Screening:
     """Decide what `Gallery.enroll` stores, given ids from `check_batch`."""
     flaws = _core.find_flaws(templates)
@@ -124,10 +124,9 @@ def screen(
     repeated, known = find_repeats(ids, templates, gallery.batches(among=ids))
     keep = ~repeated & (flaws == 0)
     repeated &= flaws == 0
+    threshold, max_shift = request.fixed(gallery.pinned_threshold), request.max_shift
     if max_shift is None:
         max_shift = max(templates.max_shift, gallery.max_shift or 0)
-    if threshold is None:
-        threshold = gallery.pinned_threshold
 
     def refuse(refusals: Iterable[Refusal]) -> None:
         for refusal in list(refusals):
@@ -137,8 +136,8 @@ def screen(
     if known and not allow_mismatch:
         refuse(_mismatches(gallery, _group(ids, keep, known), templates, threshold, max_shift))
     if check_duplicates and keep.any():
-        options = {"threshold": threshold, "max_shift": max_shift, "threads": threads}
-        suspects = _suspects(gallery, *select(ids, templates, keep), options, progress)
+        options = {"threshold": threshold, "max_shift": max_shift, "threads": request.threads}
+        suspects = _suspects(gallery, *select(ids, templates, keep), options, request.progress)
         for id, positions in _group(ids, keep, suspects).items():
             score, other, where = suspects[id]
             why = f"matches {other!r}, who is {where} (score {score:.3f})"
@@ -167,8 +166,9 @@ def _mismatches(
     def limit(comparisons: int) -> float:
         if threshold is not None:
             return threshold
-        rates = verification_rates(None)
-        return gallery.threshold_for(comparisons=comparisons, max_shift=max_shift, **rates)
+        return gallery.threshold_for(
+            false_identification_rate=CLAIM_RATE, comparisons=comparisons, max_shift=max_shift
+        )
 
     options, people = _core.Options(max_shift=max_shift, threads=1), list(groups)
     for start in range(0, len(people), _PEOPLE):
@@ -251,19 +251,13 @@ def _joint_threshold(
     return union.threshold(_core.Options(comparisons=size + len(templates), **options))
 
 
-def _glimpse(templates: Templates) -> NDArray[np.uint64]:
-    """Eight bytes from the middle of each code, which tell nearly all of them apart."""
-    whole_bytes = templates.shape[0] * templates.shape[1] // 8
+def _marks(ids: Sequence[str], templates: Templates) -> NDArray[np.uint64]:
+    """Each id with eight bytes from the middle of its code, which tell nearly all of them apart."""
+    keys, whole_bytes = keys_of(ids, None), templates.shape[0] * templates.shape[1] // 8
     if whole_bytes < 8:
-        return np.zeros(len(templates), np.uint64)
+        return keys
     start = (whole_bytes - 8) // 2
-    return templates.packed_codes[:, start : start + 8].view(np.uint64)[:, 0]
-
-
-def _shared(values: NDArray[np.uint64]) -> Flags:
-    """Which of `values` occur more than once."""
-    ordered = np.sort(values)
-    return np.isin(values, ordered[1:][ordered[1:] == ordered[:-1]])
+    return keys ^ templates.packed_codes[:, start : start + 8].view(np.uint64)[:, 0]
 
 
 def _digests(ids: Sequence[str], templates: Templates) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from irisdex import _core, _papers
 from irisdex._checks import whole
 from irisdex.errors import InputError
-from irisdex.papers._arguments import Floats, Integers, class_numbers, thread_limit
+from irisdex.papers.arguments import Floats, Integers, class_numbers, thread_limit
 from irisdex.templates import MAX_BITS, Templates, checked_shape, require_templates
 
 Filters = NDArray[np.uint64]

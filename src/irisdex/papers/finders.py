@@ -17,7 +17,7 @@ from irisdex.papers.training import TrainingPairs, improved_schedule
 from irisdex.templates import MAX_BITS, Templates
 
 Slots = NDArray[np.uint64]
-Labelled = tuple[Sequence[str], Templates]
+Labelled = tuple[Sequence[int], Templates]
 
 
 class Finder(Protocol):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
-from irisdex.papers._arguments import Floats, Integers, whole_numbers
+from irisdex.papers.arguments import Floats, Integers, whole_numbers
 from irisdex.papers.bloom import BloomTransform, Filters, pair_scores, require_room
 from irisdex.templates import Templates, require_templates
 

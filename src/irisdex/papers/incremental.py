@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from irisdex import _core, _papers
 from irisdex._checks import whole
 from irisdex.errors import InputError
-from irisdex.papers._arguments import Floats, Integers, thread_limit, whole_numbers
+from irisdex.papers.arguments import Floats, Integers, thread_limit, whole_numbers
 from irisdex.templates import MAX_BITS, Templates, checked_shape, require_templates
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from irisdex._checks import whole
 from irisdex.errors import InputError
 from irisdex.matching import compare
-from irisdex.papers._arguments import Floats, Integers, class_numbers, whole_numbers
+from irisdex.papers.arguments import Floats, Integers, class_numbers, whole_numbers
 from irisdex.papers.incremental import Schedule, log_windows
 from irisdex.templates import MAX_BITS, Templates, require_templates
 

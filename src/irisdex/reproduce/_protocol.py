@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
-from irisdex.papers._arguments import Integers, class_numbers
+from irisdex.papers.arguments import Integers, class_numbers
 from irisdex.templates import Templates, require_templates
 
 Progress = Callable[[int, int], object]

@@ -10,7 +10,7 @@ import numpy as np
 from irisdex.errors import InputError
 from irisdex.matching import compare
 from irisdex.papers import BloomForest, BloomTransform, Lookup, impostor_threshold
-from irisdex.papers._arguments import Floats, Integers
+from irisdex.papers.arguments import Floats, Integers
 from irisdex.papers.finders import TreeFinder
 from irisdex.reproduce._protocol import Progress, Row, members, percent, pooled
 from irisdex.templates import Templates
@@ -20,6 +20,7 @@ LEAVES = 64, 128, 256
 SAMPLES, GENUINE, TRAINING = 5, 256, 32
 MAX_SHIFT = 8
 _PASSING = 0.5
+_PAPER_FMR = 0.00875  # the higher of its two baselines'
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class TreeStudy:
     Attributes
     ----------
     table : the 27 settings of Tables 2 and 3
-    baseline : the exhaustive search by Hamming distance
+    baseline : the exhaustive search by Hamming distance, at a trained threshold and at the
+        paper's FMR
     variants : each setting with a threshold at every level; and the search along several branches
     fill : Figure 5, the share of bits set at each level of one tree
     """
@@ -130,14 +132,19 @@ def _study_blocks(study: TreeStudy, split: _Split, transform: BloomTransform) ->
 def _study_hamming(study: TreeStudy, split: _Split) -> None:
     """The baseline, and the branches of the tree, which end in the same comparison."""
 
-    def answers(scores: Floats) -> Integers:
+    def answers(scores: Floats, threshold: float) -> Integers:
         return np.where(scores.min(1) < threshold, scores.argmin(1), -1)
 
     trained = compare(split.training, split.training, MAX_SHIFT).scores
     threshold = trained[split.training_classes[:, None] != split.training_classes].min()
     scores = compare(split.probes, split.enrolled, MAX_SHIFT).scores
-    rates = split.rates(answers(scores), np.full(len(scores), GENUINE))
-    study.baseline.append({"shifts": MAX_SHIFT, "threshold": round(float(threshold), 4), **rates})
+    # The paper trains only the tree's threshold, and does not say how it chose the baseline's.
+    impostors = np.sort(scores[split.mates < 0].min(1))
+    choices = {"trained": threshold, "paper-fmr": impostors[int(_PAPER_FMR * len(impostors))]}
+    for choice, value in choices.items():
+        rates = split.rates(answers(scores, value), np.full(len(scores), GENUINE))
+        setting: Row = {"shifts": MAX_SHIFT, "choice": choice, "threshold": round(float(value), 4)}
+        study.baseline.append(setting | rates)
 
     finder = TreeFinder(split.enrolled.shape)
     finder.add(np.arange(GENUINE, dtype=np.uint64), split.enrolled)
@@ -145,7 +152,8 @@ def _study_hamming(study: TreeStudy, split: _Split) -> None:
     confirmed = np.full_like(scores, np.inf)
     for probe, keys in enumerate(found.keys):
         confirmed[probe, keys] = scores[probe, keys]
-    rates = split.rates(answers(confirmed), found.comparisons + np.isfinite(confirmed).sum(1))
+    comparisons = found.comparisons + np.isfinite(confirmed).sum(1)
+    rates = split.rates(answers(confirmed, threshold), comparisons)
     study.variants.append({"lookup": "branches", **_setting(finder.forest), **rates})
 
 

@@ -105,6 +105,16 @@ class Results(Sequence[list[Match]]):
     def __iter__(self) -> Iterator[list[Match]]:
         return (self[at] for at in range(len(self)))
 
+    def __eq__(self, other: object) -> bool:
+        """Whether the matches, errors and threshold are the same, however much work they took."""
+        if not isinstance(other, Results):
+            return NotImplemented
+        return (self.threshold, self.errors, len(self)) == (
+            other.threshold,
+            other.errors,
+            len(other),
+        ) and all(self[at] == other[at] for at in range(len(self)) if at not in self.errors)
+
     def __repr__(self) -> str:
         unusable = f", {len(self.errors)} unusable" if self.errors else ""
         return f"<Results: {len(self)} probes{unusable}, threshold {self.threshold:.4f}>"
