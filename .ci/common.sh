@@ -6,12 +6,6 @@ root=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-if ! uv --version >/dev/null 2>&1; then
-  python3 -m venv "$scratch/uv"
-  "$scratch/uv/bin/pip" install --quiet uv
-  PATH=$PATH:$scratch/uv/bin
-fi
-
 # Installs those of these Debian packages that are missing.
 need() {
   local package missing=()
@@ -25,6 +19,13 @@ need() {
   "${apt[@]}" update
   "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+[[ $(realpath "$(command -v python3)") != /usr/bin/* ]] || need python3-dev python3-venv
+if ! uv --version >/dev/null 2>&1; then
+  python3 -m venv "$scratch/uv"
+  "$scratch/uv/bin/pip" install --quiet uv
+  PATH=$PATH:$scratch/uv/bin
+fi
 
 # c_build NAME CMAKE_OPTION...: builds the library and its tests, with warnings as errors.
 c_build() {
