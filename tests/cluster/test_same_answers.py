@@ -235,3 +235,9 @@ def test_format_1_stays_readable(tmp_path):
     register = Register.read(tmp_path)
     assert (register.shape, register.max_shift) == ((20, 512), 16)
     assert register.group(["ada", "007", "李", "x", "y"]) == {2: [0], 0: [1, 3], 1: [2, 4]}
+
+
+def test_counts(sharded, single, people):
+    ids = [*people[0][::7], "nobody"]
+    assert sharded.counts(ids) == single.counts(ids)
+    assert set(single.counts(ids).values()) == {1, 2}

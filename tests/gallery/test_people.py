@@ -174,3 +174,9 @@ def test_only_a_gallery_on_disk_pickles(stored):
         assert len(other) == 600
     with pytest.raises(GalleryError, match="backup"):
         pickle.dumps(Gallery())
+
+
+def test_counts_are_for_those_who_are_enrolled(gallery, eyes):
+    assert gallery.counts("ada") == {}
+    gallery.add(["ada", "bob", "ada", "cy"], eyes[:4])
+    assert gallery.counts(["ada", "eve", "cy", "ada"]) == {"ada": 2, "cy": 1}

@@ -11,11 +11,11 @@ import click
 
 from irisdex import sources
 from irisdex.cli import console
+from irisdex.gallery import METHODS
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
-METHODS = ("auto", "exact", "cascade", "incremental", "bloom-tree")
 _RATE = click.FloatRange(0, 1, min_open=True)
 
 sources_argument = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)

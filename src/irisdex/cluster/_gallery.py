@@ -145,6 +145,10 @@ class ShardedGallery(BaseGallery):
 
         return heapq.merge(*map(ids, self._state().shards))
 
+    def _counts(self, ids: list[str]) -> dict[str, int]:
+        parts = self._state().counts(ids).values()
+        return {id: count for part in parts for id, count in part.items()}
+
     def _captures(self, id: str) -> list[Capture]:
         shard = self._state().home(id)
         with shard.open() as gallery:
@@ -211,10 +215,7 @@ class ShardedGallery(BaseGallery):
 
     def _remove(self, ids: list[str], missing_ok: bool) -> int:
         with self._writing() as state:
-            known: set[str] = set()
-            for shard, own in state.divide(ids).items():
-                with shard.open() as gallery:
-                    known.update(id for id in own or () if id in gallery)
+            known = self._counts(ids)
             if not missing_ok:
                 require_enrolled(ids, known)
             parts = state.divide(sorted(known))

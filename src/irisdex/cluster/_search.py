@@ -12,7 +12,7 @@ from irisdex.cluster._shard import Shard, Training
 from irisdex.cluster._state import State
 from irisdex.cluster._tasks import Task
 from irisdex.gallery import Match, Results, Verification
-from irisdex.gallery.request import Request
+from irisdex.gallery.request import Request, require_enrolled
 from irisdex.gallery.results import best_first
 from irisdex.templates import Templates
 
@@ -38,11 +38,14 @@ def identify(
     state.require_kind(probes)
     # With nobody to search, one shard must still say which probes are unusable.
     parts = state.divide(among) or {state.shards[0]: []}
-    infos = state.infos
-    sizes = {
-        shard: infos[shard.number].templates if ids is None else _count(shard, ids)
-        for shard, ids in parts.items()
-    }
+    if among is not None:
+        counts = state.counts(among)
+        require_enrolled(among, {id for part in counts.values() for id in part})
+        sizes = {shard: sum(part.values()) for shard, part in counts.items()}
+    else:
+        sizes = {
+            shard: info.templates for shard, info in zip(state.shards, state.infos, strict=True)
+        }
     searched = sum(sizes.values())
     request = state.shifted(request, probes)
     limit = state.limit(request, searched * (len(probes) if fuse else 1))
@@ -71,9 +74,11 @@ def identify(
         errors |= {start + at: why for at, why in results.errors.items()}
         for at in range(len(results)):
             if at not in results.errors and results[at]:
-                matches = (match._replace(probe=start + match.probe) for match in results[at])
+                matches = results[at]
+                if start:
+                    matches = [match._replace(probe=start + match.probe) for match in matches]
                 found[start + at] = best_first([*found[start + at], *matches], k)
-        work += results.work * sizes[shard] * len(batches[start])
+        work += results.work * sizes.get(shard, 0) * len(batches[start])
         if request.progress:
             request.progress(done, len(plan))
     return Results(
@@ -94,8 +99,3 @@ def verify(state: State, id: str, probes: Templates, request: Request) -> Verifi
             id, probes, threshold=limit, max_shift=request.max_shift, normalise=request.normalise
         )
     return replace(answer, match=answer.match._replace(slot=shard.outer(answer.match.slot)))
-
-
-def _count(shard: Shard, ids: Sequence[str]) -> int:
-    with shard.open() as gallery:
-        return sum(len(gallery.captures(id)) for id in dict.fromkeys(ids))

@@ -52,6 +52,14 @@ class State:
         groups = sorted(self.register.group(ids).items())
         return {self.shards[number]: [ids[at] for at in own] for number, own in groups}
 
+    def counts(self, ids: Sequence[str]) -> dict[Shard, dict[str, int]]:
+        """`Gallery.counts` of each shard that would hold any of `ids`."""
+        found = {}
+        for shard, own in self.divide(ids).items():
+            with shard.open() as gallery:
+                found[shard] = gallery.counts(own or ())
+        return found
+
     def each(
         self,
         call: Callable[[Shard], _T],

@@ -1,7 +1,6 @@
 """Error rates and search speed on labelled data."""
 
 from irisdex.evaluation._evaluate import MAX_DISTRACTORS, evaluate
-from irisdex.evaluation._methods import METHODS
 from irisdex.evaluation._study import MAX_TEMPLATES
 from irisdex.evaluation.metrics import (
     ErrorCurve,
@@ -14,6 +13,7 @@ from irisdex.evaluation.metrics import (
 )
 from irisdex.evaluation.report import save_report, to_html, to_json
 from irisdex.evaluation.results import Evaluation
+from irisdex.gallery import METHODS
 
 __all__ = [
     "MAX_DISTRACTORS",

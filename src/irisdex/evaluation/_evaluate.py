@@ -9,10 +9,11 @@ from irisdex import Gallery, InputError, Templates
 from irisdex._checks import fraction, whole
 from irisdex.evaluation._identification import Protocol, Ranking
 from irisdex.evaluation._labels import Links, find_suspects
-from irisdex.evaluation._methods import METHODS, Trial
+from irisdex.evaluation._methods import Trial
 from irisdex.evaluation._pairs import PairCounter
 from irisdex.evaluation._study import Study
 from irisdex.evaluation.results import Dataset, Evaluation, Failure, Settings
+from irisdex.gallery import METHODS
 
 MAX_DISTRACTORS = 10_000_000
 

@@ -16,8 +16,6 @@ from irisdex.evaluation._study import Advance, Positions, Study, blocks
 from irisdex.evaluation.results import Failure, MethodFigures, Searches
 from irisdex.gallery import Results
 
-METHODS = ("exact", "auto", "cascade", "incremental", "bloom-tree")
-
 _TIMED_SEARCHES = 25
 _DISTRACTOR_BATCH = 50_000
 

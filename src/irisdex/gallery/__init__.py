@@ -2,6 +2,7 @@
 
 from irisdex.gallery._gallery import Gallery
 from irisdex.gallery._ids import check_ids
+from irisdex.gallery.request import METHODS
 from irisdex.gallery.results import (
     Batch,
     Capture,
@@ -17,6 +18,7 @@ from irisdex.gallery.results import (
 )
 
 __all__ = [
+    "METHODS",
     "Batch",
     "Capture",
     "Duplicates",

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from irisdex.gallery._catalogue import Settings
+from irisdex.gallery._locks import interruptible
 from irisdex.gallery._store import Store
-from irisdex.gallery.results import Batch
+from irisdex.gallery.results import Batch, Capture
 
 _BITS = 8192 * 20 * 512
 _MOST = 65_536
@@ -20,19 +21,35 @@ def usual_size(settings: Settings) -> int:
 
 def in_slots(store: Store, size: int, slots: range) -> Iterator[Batch]:
     for start in slots[::size]:
-        with store.session("read") as session:
-            if start >= session.settings.slots:
-                return
-            part = range(start, min(start + size, slots.stop))
-            found = [session.batch(captures) for captures in session.walk(part, size)]
+        found = _read(store, range(start, min(start + size, slots.stop)))
+        if found is None:
+            return
         yield from found
 
 
 def of_people(store: Store, size: int, slots: range, ids: list[str]) -> Iterator[Batch]:
-    with store.session("read") as session:
-        wanted = [each for each in session.people(ids, missing_ok=True) if each.slot in slots]
+    wanted = [capture for capture in _find(store, ids) if capture.slot in slots]
     for start in range(0, len(wanted), size):
-        with store.session("read") as session:
-            captures = session.still_there(wanted[start : start + size])
-            found = [session.batch(captures)] if captures else []
-        yield from found
+        yield from _read_if_there(store, wanted[start : start + size])
+
+
+@interruptible
+def _read(store: Store, slots: range) -> list[Batch] | None:
+    """None past the end."""
+    with store.session("read") as session:
+        if slots.start >= session.settings.slots:
+            return None
+        return [session.batch(captures) for captures in session.walk(slots, len(slots))]
+
+
+@interruptible
+def _find(store: Store, ids: list[str]) -> list[Capture]:
+    with store.session("read") as session:
+        return session.people(ids, missing_ok=True)
+
+
+@interruptible
+def _read_if_there(store: Store, wanted: list[Capture]) -> list[Batch]:
+    with store.session("read") as session:
+        captures = session.still_there(wanted)
+        return [session.batch(captures)] if captures else []

@@ -31,8 +31,9 @@ _ENVIRONMENT = {
     sqlite3.SQLITE_CANTOPEN: "cannot be opened: it is missing, or there is no permission",
 }
 
-# This process's open transactions on each catalogue, through whichever `Database`.
-_active: weakref.WeakValueDictionary[Path, set[Connection]] = weakref.WeakValueDictionary()
+# This process's open transactions on each catalogue, through whichever `Database`. One that
+# Ctrl-C has cut off from its session must be collected, which ends it.
+_active = weakref.WeakValueDictionary[Path, weakref.WeakSet["Connection"]]()
 
 
 class DamagedPageError(DamagedGalleryError):
@@ -63,6 +64,8 @@ class Connection:
             )
         except sqlite3.Error as error:
             raise self._explained(error) from error
+        # Left to itself, a dropped connection would keep its locks until a garbage collection.
+        weakref.finalize(self, self._sqlite.close).atexit = False
 
     def close(self) -> None:
         self._sqlite.close()
@@ -169,7 +172,7 @@ class Database:
         self._journal = f"{folder / CATALOGUE}-journal"
         self._idle: list[Connection] = []
         self._process = os.getpid()
-        self._active = _active.setdefault(folder, set())
+        self._active = _active.setdefault(folder, weakref.WeakSet())
         self.close = weakref.finalize(self, _close_all, self._idle)
 
     def connect(self) -> Connection:

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class DiskStore(Store):
         self._view: _View | None = None
         self._attaching = threading.Lock()
         try:
-            with calls:
+            with calls():
                 self._open()
         except BaseException:
             self.close()
@@ -56,7 +57,7 @@ class DiskStore(Store):
 
     def close(self) -> None:
         super().close()
-        with calls:
+        with calls():
             self._database.close()
         self._view = None
 
@@ -171,7 +172,7 @@ class _View:
         # A cascade confirms a few templates all over the files. Reading ahead from each would
         # load everything, and a gallery larger than memory would be read again for each search.
         self.mapped.read_ahead(False)
-        self.scans: set[Session] = set()
+        self.scans: WeakSet[Session] = WeakSet()
         # An index that is attached again remembers what it has verified and fitted.
         self.index = earlier.index if earlier else None
         if settings.shape is not None and not self.mapped.problems:

@@ -14,6 +14,7 @@ from irisdex.gallery._catalogue import Settings
 from irisdex.gallery._changes import delete, insert
 from irisdex.gallery._database import FORMAT
 from irisdex.gallery._finders import Finders
+from irisdex.gallery._locks import interruptible
 from irisdex.gallery._store import MemoryStore, Store
 from irisdex.gallery.base import BaseGallery
 from irisdex.gallery.request import Progress, Request, amount, check_slots, flag, stage
@@ -123,18 +124,27 @@ class Gallery(BaseGallery):
     def __len__(self) -> int:
         return self._settings.people
 
+    @interruptible
     def _has(self, id: str) -> bool:
         with self._store.session("read") as session:
             return bool(session.catalogue.enrolled([id]))
 
+    @interruptible
     def __iter__(self) -> Iterator[str]:
         with self._store.session("read") as session:
             return iter(sorted(session.catalogue.ids()))
 
+    @interruptible
+    def _counts(self, ids: list[str]) -> dict[str, int]:
+        with self._store.session("read") as session:
+            return {id: len(captures) for id, captures in session.catalogue.find(ids).items()}
+
+    @interruptible
     def _captures(self, id: str) -> list[Capture]:
         with self._store.session("read") as session:
             return session.people([id])
 
+    @interruptible
     def _templates(self, id: str) -> Templates:
         with self._store.session("read") as session:
             return session.templates(session.people([id]))
@@ -145,10 +155,12 @@ class Gallery(BaseGallery):
             return _batches.in_slots(self._store, step, slots)
         return _batches.of_people(self._store, step, slots, among)
 
+    @interruptible
     def sample(self) -> Templates | None:
         with self._store.session("read") as session:
             return session.sample()
 
+    @interruptible
     def info(self) -> Info:
         with self._store.session("read") as session:
             settings = session.settings
@@ -168,6 +180,7 @@ class Gallery(BaseGallery):
 
     # Changing it
 
+    @interruptible
     def _add(self, ids: list[str], templates: Templates, progress: Progress | None) -> int:
         with self._store.session("write") as session:
             session.require_kind(templates)
@@ -180,6 +193,7 @@ class Gallery(BaseGallery):
                 enrolment.require_usable(ids, templates)
                 raise
 
+    @interruptible
     def _enroll(
         self,
         ids: list[str],
@@ -201,12 +215,14 @@ class Gallery(BaseGallery):
             stored = insert(session, self._finders, *kept, storing, vetted=True)
         return Enrolment(stored, repeated, refused)
 
+    @interruptible
     def _remove(self, ids: list[str], missing_ok: bool) -> int:
         with self._store.session("write") as session:
             captures = session.people(ids, missing_ok=missing_ok)
             delete(session, self._finders, captures, len({capture.id for capture in captures}))
             return len(captures)
 
+    @interruptible
     def _remove_capture(self, capture: Capture) -> bool:
         with self._store.session("write") as session:
             captures = session.people([capture.id])
@@ -217,6 +233,7 @@ class Gallery(BaseGallery):
     # Thresholds
 
     @property
+    @interruptible
     def threshold(self) -> float:
         with self._store.session("read") as session:
             return _search.limit(session, Request())
@@ -225,11 +242,13 @@ class Gallery(BaseGallery):
     def pinned_threshold(self) -> float | None:
         return self._settings.pinned
 
+    @interruptible
     def _pin(self, threshold: float | None) -> None:
         with self._store.session("write") as session:
             session.catalogue.update(pinned=threshold)
             session.commit()
 
+    @interruptible
     def _threshold_for(self, request: Request, comparisons: float | None) -> float:
         with self._store.session("read") as session:
             return _search.default_limit(session, request, comparisons=comparisons)
@@ -246,6 +265,7 @@ class Gallery(BaseGallery):
     ) -> Results:
         return _search.identify(self._store, self._finders, probes, request, k, among, fuse)
 
+    @interruptible
     def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
         with self._store.session("read") as session:
             return _search.verify(session, id, probes, request)
@@ -258,6 +278,7 @@ class Gallery(BaseGallery):
 
     # Upkeep
 
+    @interruptible
     def _check(self, progress: Progress | None) -> Report:
         with self._store.session("steady") as session:
             return _upkeep.check(session, progress)
@@ -270,6 +291,7 @@ class Gallery(BaseGallery):
             size = _batches.usual_size(session.settings)
             yield _upkeep.everything(session, size, skip_damaged, progress)
 
+    @interruptible
     def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
         with (
             Gallery.create(draft) as copy,
@@ -284,6 +306,7 @@ class Gallery(BaseGallery):
             session.commit()
 
     @property
+    @interruptible
     def _settings(self) -> Settings:
         with self._store.session("read") as session:
             return session.settings

@@ -1,47 +1,97 @@
-"""Locks between the threads of one process, and what makes them safe to fork."""
+"""Locks between the threads of one process, and what makes them safe from fork and Ctrl-C.
+
+Python can raise `KeyboardInterrupt` at the start of any function, even one that would release a
+lock. So a hold is a token, whose release can be repeated, and is always tried twice.
+"""
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class SharedLock:
     """Many readers or one writer. A waiting writer keeps new readers out."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
-        self._readers = 0
-        self._taken = False
+        self.reset(set())
 
-    def __enter__(self) -> None:
-        """Hold the lock as a reader."""
-        with self._changed:
-            while self._taken:
-                self._changed.wait()
-            self._readers += 1
+    def reset(self, readers: set[object]) -> None:
+        self._mutex = threading.Lock()  # taken directly: a Condition's own wrapper is Python
+        self._changed = threading.Condition(self._mutex)
+        self.readers = readers
+        self._writer: object = None
 
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._readers -= 1
-            if self._taken and not self._readers:
-                self._changed.notify_all()
+    @contextmanager
+    def shared(self, token: object) -> Iterator[None]:
+        """Hold the lock as a reader, under a `token` that no other holder has."""
+        try:
+            try:
+                with self._mutex:
+                    while self._writer is not None:
+                        self._changed.wait()
+                    self.readers.add(token)
+                yield
+            finally:
+                self._release(token)
+        except BaseException:
+            self._release(token)
+            raise
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._taken)
-            self._taken = True
+        token = object()
         try:
-            with self._changed:
-                self._changed.wait_for(lambda: not self._readers)
-            yield
-        finally:
-            with self._changed:
-                self._taken = False
+            try:
+                with self._mutex:
+                    self._changed.wait_for(lambda: self._writer is None)
+                    self._writer = token
+                    self._changed.wait_for(lambda: not self.readers)
+                yield
+            finally:
+                self._release(token)
+        except BaseException:
+            self._release(token)
+            raise
+
+    def _release(self, token: object) -> None:
+        with self._mutex:
+            self.readers.discard(token)
+            if self._writer is not None and (self._writer is token or not self.readers):
                 self._changed.notify_all()
+                if self._writer is token:
+                    self._writer = None
+
+
+def interruptible(call: Callable[_P, _T]) -> Callable[_P, _T]:
+    """For a function that opens a session: Ctrl-C leaves none of its locks held."""
+
+    @functools.wraps(call)
+    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        try:
+            return call(*args, **kwargs)
+        except BaseException as error:
+            let_go(error)
+            raise
+
+    return guarded
+
+
+def let_go(error: BaseException) -> None:
+    """End the `with` blocks that an interrupt caught while they were being entered or left.
+
+    Only the traceback refers to those, but a notebook or a prompt keeps the last traceback.
+    """
+    if not isinstance(error, Exception):
+        traceback.clear_frames(error.__traceback__)
 
 
 class _Calls(threading.local):
@@ -52,32 +102,24 @@ class _Calls(threading.local):
     """
 
     gate = SharedLock()
-    depth = 0
 
-    def __enter__(self) -> None:
-        if not self.depth:
-            self.gate.__enter__()
-        self.depth += 1
+    def __init__(self) -> None:
+        self.token, self.closed = object(), ExitStack()
 
-    def __exit__(self, *_: object) -> None:
-        self.depth -= 1
-        if not self.depth:
-            self.gate.__exit__()
+    def __call__(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.token in self.gate.readers else self.gate.shared(self.token)
 
     def before_fork(self) -> None:
         # A fork from a progress callback cannot wait: the others may be waiting for its call.
-        self.closed = None if self.depth else self.gate.exclusive()
-        if self.closed:
-            self.closed.__enter__()
+        if self.token not in self.gate.readers:
+            self.closed.enter_context(self.gate.exclusive())
 
     def in_parent(self) -> None:
-        if self.closed:
-            self.closed.__exit__(None, None, None)
+        self.closed.close()
 
     def in_child(self) -> None:
-        _Calls.gate = SharedLock()
-        if self.depth:
-            self.gate.__enter__()
+        self.gate.reset(self.gate.readers & {self.token})
+        self.closed.close()
 
 
 calls = _Calls()

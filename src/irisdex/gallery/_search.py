@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from irisdex import _core
 from irisdex.errors import UnusableTemplateError
 from irisdex.gallery import _finders
+from irisdex.gallery._locks import interruptible
 from irisdex.gallery._slots import Slots, slots_of
 from irisdex.gallery._store import Session, Store
 from irisdex.gallery.request import SCANS, Request, stage
@@ -60,6 +61,7 @@ def reasons(flaws: NDArray[np.uint8]) -> dict[int, str]:
     return {at: _core.flaw_message(int(flaws[at])) for at in flaws.nonzero()[0].tolist()}
 
 
+@interruptible
 def identify(
     store: Store,
     finders: _finders.Finders,
@@ -124,6 +126,7 @@ def verify(session: Session, id: str, probes: Templates, request: Request) -> Ve
     return Verification(best.score <= threshold, best, threshold)
 
 
+@interruptible
 def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
     with store.session("read") as session:
         size = session.settings.templates

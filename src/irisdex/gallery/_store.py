@@ -16,7 +16,7 @@ from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery._catalogue import Catalogue, Settings
 from irisdex.gallery._ids import Keys
-from irisdex.gallery._locks import SharedLock, calls
+from irisdex.gallery._locks import SharedLock, calls, let_go
 from irisdex.gallery._slots import Slots, slots_of
 from irisdex.gallery.request import Progress, require_enrolled
 from irisdex.gallery.results import Batch, Capture
@@ -154,10 +154,13 @@ class Store(ABC):
                 raise GalleryError("a progress callback cannot change the gallery that called it")
             yield current.session
             return
-        with calls, self._begin(access) as session:
+        with calls(), self._begin(access) as session:
             try:
                 current.session = session
                 yield session
+            except BaseException as error:
+                let_go(error)  # while whatever cleans up still has its session
+                raise
             finally:
                 current.session = None
 
@@ -187,7 +190,7 @@ class MemoryStore(Store):
         contents = self._contents
         if self.closed:
             raise GalleryError("the gallery is closed")
-        with contents.lock if access == "read" else self._writer:
+        with contents.lock.shared(object()) if access == "read" else self._writer:
             before = contents.settings.templates
             yield (session := _MemorySession(contents))
             if abs(contents.settings.templates - before) > 100_000:

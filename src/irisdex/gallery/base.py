@@ -15,6 +15,7 @@ from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import _upkeep, enrolment, folders
 from irisdex.gallery._ids import are_ids, check_id, check_ids
+from irisdex.gallery._locks import interruptible
 from irisdex.gallery.request import (
     SCANS,
     Progress,
@@ -89,6 +90,10 @@ class BaseGallery(ABC):
 
     def __contains__(self, id: object) -> bool:
         return isinstance(id, str) and are_ids([id]) and self._has(id)
+
+    def counts(self, ids: Ids) -> dict[str, int]:
+        """How many templates each of `ids` has. Those that are not enrolled are left out."""
+        return self._counts(check_ids(ids))
 
     def captures(self, id: str) -> list[Capture]:
         """The slot, eye and name of each of a person's templates."""
@@ -330,6 +335,7 @@ class BaseGallery(ABC):
         check_progress(progress)
         return self._check(progress)
 
+    @interruptible
     def export(
         self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
     ) -> int:
@@ -361,6 +367,9 @@ class BaseGallery(ABC):
 
     @abstractmethod
     def _has(self, id: str) -> bool: ...
+
+    @abstractmethod
+    def _counts(self, ids: list[str]) -> dict[str, int]: ...
 
     @abstractmethod
     def _captures(self, id: str) -> list[Capture]: ...

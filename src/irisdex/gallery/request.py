@@ -14,8 +14,8 @@ from irisdex.gallery._ids import listing
 
 Progress = Callable[[int, int], Any]
 
-SCANS = ("auto", "exact", "cascade")
-METHODS = (*SCANS, "bloom-tree", "incremental")
+SCANS = ("exact", "auto", "cascade")
+METHODS = (*SCANS, "incremental", "bloom-tree")
 CLAIM_RATE = 1e-6  # of false matches, for one claim however many comparisons it takes
 
 
