@@ -86,10 +86,10 @@ static void lead_tails(const ix_query *query, const ix_shift_window *window, con
     }
 }
 
-static irisdex_status hear_tails(ix_query *query, uint32_t number) {
-    ix_shift_window *window = &query->plan.windows[number];
-    uint32_t count = window->queued;
-    if (!count) return IRISDEX_OK;
+/* Empties a window's queue. Bit i is set if its i-th winner is a finalist. */
+static uint32_t judge_tails(ix_query *query, ix_shift_window *window) {
+    uint32_t count = window->queued, finalists = 0;
+    if (!count) return 0;
     window->queued = 0;
     query->work_bits += count * window->shifts * IX_TAIL_POINTS;
     _Alignas(IX_LINE) uint64_t tails[IX_QUEUE][IX_WORDS];
@@ -101,11 +101,18 @@ static irisdex_status hear_tails(ix_query *query, uint32_t number) {
     for (uint32_t i = 0; i < count; i++) {
         float hidden = (float)ix_ones(tails[i][IX_TAIL_MASK_WORD] & window->mask_points);
         float votes = (float)window->counts[i] + (float)leads[i] / 2;
-        bool passes = false;
         for (int chance = 0; chance < IX_CHANCES; chance++) {
-            passes |= votes + window->weights[chance] * hidden >= window->cuts[chance];
+            bool passes = votes + window->weights[chance] * hidden >= window->cuts[chance];
+            finalists |= (uint32_t)passes << i;
         }
-        if (passes) IX_TRY(add_finalist(query, window->slots[i], number));
+    }
+    return finalists;
+}
+
+static irisdex_status hear_tails(ix_query *query, uint32_t number) {
+    ix_shift_window *window = &query->plan.windows[number];
+    for (uint32_t left = judge_tails(query, window); left; left &= left - 1) {
+        IX_TRY(add_finalist(query, window->slots[__builtin_ctz(left)], number));
     }
     return IRISDEX_OK;
 }
@@ -116,26 +123,37 @@ irisdex_status ix_cascade_drain(ix_query *query) {
     return confirm_finalists(query);
 }
 
-/* Whether so many slots have won by far that confirming them would cost more than scoring the
- * whole block. The first word of slots stands for all. */
-static bool is_crowded(const ix_query *query) {
-    enum { TOP = IX_COUNTER_BITS - 1, FAR = 5 };
-    uint64_t winners = 0;
-    for (uint32_t i = 0; i < query->plan.window_count; i++) {
-        const ix_counter *counter = &query->plan.counters[i];
-        uint64_t far = 0;
-        for (int bit = FAR; bit < TOP; bit++) far |= counter->bits[bit][0];
-        winners += ix_ones(far & counter->bits[TOP][0] & counter->won[0]);
-    }
-    return winners > 32;
-}
-
 static uint16_t count_of(const ix_counter *counter, unsigned lane) {
     unsigned count = 0;
     for (int bit = 0; bit < IX_COUNTER_BITS; bit++) {
         count |= (unsigned)(counter->bits[bit][lane / 64] >> lane % 64 & 1) << bit;
     }
     return (uint16_t)count;
+}
+
+static void enqueue(ix_shift_window *window, const ix_counter *counter, uint64_t slot) {
+    window->slots[window->queued] = slot;
+    window->counts[window->queued++] = count_of(counter, slot % IRISDEX_BLOCK);
+}
+
+/* Whether a block has so many finalists that scoring it whole is quicker, as when its codes are
+ * very alike or mostly masked. Its first few slots stand for all. */
+static bool is_crowded(ix_query *query, uint64_t first, uint64_t slots) {
+    const ix_plan *plan = &query->plan;
+    uint64_t sampled = IX_MIN(slots, IX_QUEUE), lanes = (UINT64_C(1) << sampled) - 1;
+    double most = plan->most_finalists * IX_QUEUE, winners = 0, finalists = 0;
+    for (uint32_t i = 0; i < plan->window_count; i++) {
+        winners += ix_ones(plan->counters[i].won[0] & lanes);
+    }
+    for (uint32_t i = 0; i < plan->window_count && winners > most && finalists <= most; i++) {
+        ix_shift_window trial = plan->windows[i];
+        trial.queued = 0;
+        for (uint64_t left = plan->counters[i].won[0] & lanes; left; left &= left - 1) {
+            enqueue(&trial, &plan->counters[i], first + (unsigned)__builtin_ctzll(left));
+        }
+        finalists += ix_ones(judge_tails(query, &trial));
+    }
+    return finalists > most;
 }
 
 /* Lists the set bits of a line, which are few. Which words hold one is unpredictable, so words
@@ -161,7 +179,7 @@ irisdex_status ix_cascade_collect(ix_query *query, uint64_t block) {
     uint64_t first = block * IRISDEX_BLOCK;
     uint64_t slots = IX_MIN(query->index->view.slots - first, IRISDEX_BLOCK);
     query->work_bits += slots * plan->vote_bits;
-    if (is_crowded(query)) return ix_score_block(query, block);
+    if (is_crowded(query, first, slots)) return ix_score_block(query, block);
 
     for (uint32_t number = 0; number < plan->window_count; number++) {
         ix_shift_window *window = &plan->windows[number];
@@ -171,8 +189,7 @@ irisdex_status ix_cascade_collect(ix_query *query, uint64_t block) {
             if (lanes[i] >= slots) continue;
             if (window->queued == IX_QUEUE) IX_TRY(hear_tails(query, number));
             __builtin_prefetch(ix_tail(query->index, first + lanes[i]));
-            window->slots[window->queued] = first + lanes[i];
-            window->counts[window->queued++] = count_of(&plan->counters[number], lanes[i]);
+            enqueue(window, &plan->counters[number], first + lanes[i]);
         }
     }
     return IRISDEX_OK;

@@ -133,11 +133,15 @@ static double impostors_left(const ballot *b, ix_goal goal, bool with_tail) {
     return ix_impostor_share(poll, votes, ix_cut(goal, poll, 0, votes));
 }
 
+static double finalist_cost(const ix_probe *probe) {
+    return FETCH_TIME + ix_exact_cost(&probe->shape, IX_TILE / 2);
+}
+
 static double cost_of(const ballot *b, ix_goal goal, const ix_probe *probe) {
     double winners = impostors_left(b, goal, false), tries = 1 + 0.2 * (b->end - b->first - 1);
     double finalists = IX_MIN(tries * impostors_left(b, goal, true), winners);
     return (b->voters + b->mask_votes[1]) * VOTE_TIME / IRISDEX_BLOCK + winners * TAIL_TIME +
-           finalists * (FETCH_TIME + ix_exact_cost(&probe->shape, IX_TILE / 2));
+           finalists * finalist_cost(probe);
 }
 
 static double load_cost(uint32_t points) { return points * LOAD_TIME / IRISDEX_BLOCK; }
@@ -248,6 +252,7 @@ void ix_plan_make(ix_plan *plan, const ix_layout *layout, ix_probe *probe, doubl
     choose_size(plan, probe, goal);
     plan->slabs = IX_CEIL_DIV(plan->points, IX_SLAB_POINTS);
     plan->cost = load_cost(plan->points);
+    plan->most_finalists = ix_exact_cost(&probe->shape, probe->max_shift) / finalist_cost(probe);
     plan->vote_bits = 0;
     for (uint32_t i = 0; i < plan->window_count; i++) plan_window(plan, probe, goal, i);
 }

@@ -32,11 +32,12 @@ typedef struct {
 typedef struct {
     uint32_t window_count, points, slabs;
     ix_shift_window *windows;
-    ix_counter *counters; /* one a window */
-    ix_vote *votes;       /* one a window for each slab, then for the second chance */
-    ix_rows tails;        /* the probe's, a line for each of `sketches` */
-    uint64_t vote_bits;   /* compared for each slot */
-    double cost;          /* expected nanoseconds for each slot */
+    ix_counter *counters;  /* one a window */
+    ix_vote *votes;        /* one a window for each slab, then for the second chance */
+    ix_rows tails;         /* the probe's, a line for each of `sketches` */
+    uint64_t vote_bits;    /* compared for each slot */
+    double cost;           /* expected nanoseconds for each slot */
+    double most_finalists; /* for each slot, that take less time than the exact scan */
 
     struct ix_sketch *sketches; /* the probe's, at each shift and in its overhang */
     uint16_t *offsets;

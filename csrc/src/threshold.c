@@ -140,6 +140,24 @@ static uint32_t angle_of(const panel *codes, size_t i, size_t copy, uint32_t col
     return (uint32_t)((hash >> 32) * cols >> 32);
 }
 
+/* The spread that the likeness of nearby columns alone implies. A few short codes have too few
+ * far turns to show as much, but every code shows this. */
+static double least_spread_of(const panel *sample) {
+    size_t count = IX_MIN(sample->count, 8);
+    uint32_t bits = sample->shape.bits, far = IX_MIN(ix_ring_of(&sample->shape).far, 64);
+    double alike = 0;
+    for (size_t i = 0; i < count; i++) {
+        ix_rows one = member(sample, i);
+        double usable = IX_MAX(sample->kernel->count_lagged(one, one, 0, bits).overlap, 1);
+        for (uint32_t lag = 1; lag < far; lag++) {
+            ix_count late = sample->kernel->count_lagged(one, one, lag, bits);
+            double lead = late.overlap - 2.0 * late.differing;
+            alike += 2 * (lead * lead - late.overlap) / (usable * usable);
+        }
+    }
+    return 0.5 * sqrt((1 + fmax(alike / (double)count, 0)) / bits);
+}
+
 /* Fills `copies` with the sample's codes, each turned by an angle of its own. */
 static summary compare_turned(const panel *sample, const panel *copies) {
     ix_ring ring = ix_ring_of(&sample->shape);
@@ -160,7 +178,9 @@ static summary compare_turned(const panel *sample, const panel *copies) {
             record(&seen, likeness(counts[j][i % IX_TILE], sample->shape.bits));
         }
     }
-    return summarise(&seen, 6, 0.5 / sqrt(sample->shape.bits));
+    summary turned = summarise(&seen, 6, 0.5 / sqrt(sample->shape.bits));
+    turned.spread = fmax(turned.spread, least_spread_of(sample));
+    return turned;
 }
 
 /* Over the codes that resemble no earlier one. Their number goes to `eyes`. */

@@ -134,6 +134,13 @@ def test_kernel_threads_and_batch_change_no_decision(crowd, each_kernel):
     assert np.mean([f.work for f in alone]) == pytest.approx(whole.work)
 
 
+def test_a_gallery_of_mostly_hidden_eyes_costs_no_more_than_an_exact_search():
+    codes = synthetic.codes(2048, masks=False).codes
+    hidden = Templates(codes, sector(np.random.default_rng(0), codes.shape, 0.3))
+    hidden = hidden[_core.find_flaws(hidden) == 0]
+    assert index_of(hidden).search(hidden[:8], Options(threshold=0.38)).work < 1.05
+
+
 def test_a_gallery_of_near_copies_costs_no_more_than_an_exact_search():
     one = synthetic.codes(1)
     copies = synthetic.recapture(one[[0] * 2000], distance=0.2)

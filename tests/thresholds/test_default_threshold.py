@@ -56,6 +56,18 @@ def test_foreign_codes_keep_the_rate(kind, size):
     assert np.mean(impostor_scores(codes) <= threshold) <= 1e-4
 
 
+@pytest.mark.parametrize("shape", [(3, 77), (4, 128)], ids=str)
+def test_a_gallery_of_one_short_smooth_code_admits_no_stranger(shape):
+    rng = np.random.default_rng(0)
+    runs = (rng.random((300, shape[0], -(-shape[1] // 8))) < 0.5).repeat(8, axis=2)
+    codes = Templates(runs[..., : shape[1]])
+    scores = irisdex.compare(codes[:40], codes[40:]).scores
+    for one, strangers in zip(codes[:40], scores, strict=True):
+        gallery = Gallery()
+        if gallery.enroll("one", one).stored:
+            assert strangers.min() > gallery.threshold
+
+
 @pytest.mark.parametrize(("shared", "size"), [(0.2, 12), (0.2, 300), (0.28, 30), (0.45, 30)])
 @pytest.mark.parametrize("kind", ["independent", "doubled rows"])
 def test_structure_that_all_codes_share_is_allowed_for(kind, shared, size):
