@@ -71,9 +71,27 @@ def glasses(image: Array, iris: Boundary) -> Array:
     return np.add(image, cv2.GaussianBlur(glare, (0, 0), 2.5))
 
 
-def recompressed(image: Array, _: Boundary) -> Array:
-    file = cv2.imencode(".jpg", image.astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 30])[1]
+def recompressed(image: Array, quality: int) -> Array:
+    file = cv2.imencode(".jpg", image.astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     return np.asarray(cv2.imdecode(file, cv2.IMREAD_GRAYSCALE))
+
+
+def striped(image: Array, iris: Boundary) -> Array:
+    """Every eye at the same place on one sensor, whose columns have offsets of their own."""
+    zoom = 90 / iris.radius
+    centred = np.array([[zoom, 0, 160 - zoom * iris.x], [0, zoom, 140 - zoom * iris.y]])
+    image = cv2.warpAffine(image, centred, (320, 280), borderMode=cv2.BORDER_REPLICATE)
+    return 20 + image / 2 + np.random.default_rng(1).normal(0, 3, 320)
+
+
+def shadowed(image: Array, iris: Boundary) -> Array:
+    across = (np.arange(image.shape[1]) - iris.x) / iris.radius - random.uniform(-0.6, 0.6)
+    return np.multiply(image, 0.72 + 0.28 * np.tanh(6 * across))
+
+
+def shaken(image: Array, iris: Boundary) -> Array:
+    streak = (int(0.11 * iris.radius), 1)[:: random.choice((-1, 1))]
+    return noisy(cv2.blur(image, streak), 1.5)
 
 
 DEGRADATIONS: dict[str, Callable[[Array, Boundary], Array]] = {
@@ -84,7 +102,11 @@ DEGRADATIONS: dict[str, Callable[[Array, Boundary], Array]] = {
     "blur of 2 pixels": lambda image, _: cv2.GaussianBlur(image, (0, 0), 2),
     "noise of 8 levels": lambda image, _: noisy(image, 8),
     "padded": lambda image, _: np.pad(image, ((200, 300), (400, 200)), mode="edge"),
-    "JPEG quality 30": recompressed,
+    "JPEG quality 30": lambda image, _: recompressed(image, 30),
+    "white frame, JPEG": lambda image, _: recompressed(np.pad(image, 99, constant_values=255), 80),
+    "striped": striped,
+    "shadowed": shadowed,
+    "shaken": shaken,
     "small, grey pupil": grey_pupil,
     "glasses": glasses,
 }

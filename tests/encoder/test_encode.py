@@ -36,6 +36,7 @@ SENSORS = {
     "washed out": lambda i: i // 4 + 120,
     "grey pupil": grey_pupil,
     "side light": lambda i: (i * np.linspace(0.45, 1, 320)).astype(np.uint8),
+    "in shadow": lambda i: (i * np.interp(range(320), (150, 190), (0.45, 1))).astype(np.uint8),
     "blurred": lambda i: cv2.GaussianBlur(i, (0, 0), 2),
     "noisy": lambda i: np.clip(np.random.default_rng(0).normal(i, 8), 0, 255).astype(np.uint8),
     "recompressed": lambda i: cv2.imdecode(cv2.imencode(".jpg", i, [1, 25])[1], 0),
@@ -65,6 +66,22 @@ def test_other_sensors_give_the_same_eye(sensor):
     for identity in range(3):
         image = eye_image(identity)
         assert score(encode(image), encode(SENSORS[sensor](image))) < 0.3
+
+
+@pytest.mark.parametrize("shape", [(280, 1), (1, 320)])
+def test_a_sensors_stripes_do_not_make_strangers_match(shape):
+    stripes = np.random.default_rng(0).normal(0, 4, shape)
+    eyes = []
+    for identity in range(12):
+        iris = eye_scene(identity).iris
+        zoom = 95 / iris.radius
+        centred = np.array([[zoom, 0, 160 - zoom * iris.x], [0, zoom, 140 - zoom * iris.y]])
+        image = cv2.warpAffine(
+            eye_image(identity), centred, (320, 280), borderMode=cv2.BORDER_REPLICATE
+        )
+        eyes.append(encode(np.rint(40 + 0.4 * image + stripes).astype(np.uint8)))
+    eyes = irisdex.Templates.concatenate(eyes)
+    assert irisdex.compare(eyes, eyes).scores[~np.eye(12, dtype=bool)].min() > 0.43
 
 
 def test_a_turn_of_the_eye_is_a_shift_of_the_code():

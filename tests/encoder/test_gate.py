@@ -46,6 +46,7 @@ REFUSED = {
     "thumbnail": (lambda: eye_image(0)[::6, ::6], "image too small"),
     "disc": (disc, "no iris texture"),
     "noisy disc": (lambda: disc() + noise(6), "no iris texture"),
+    "grainy disc": (lambda: cv2.GaussianBlur(disc() + noise(8), (0, 0), 1), "no iris texture"),
     "shaded disc": (lambda: disc(np.linspace(90, 130, 320)), "no iris texture"),
     "rings": (lambda: disc(lambda r: 110 + 25 * np.sin(r / 1.5)), "no iris texture"),
 }
@@ -57,6 +58,16 @@ def test_refusals_give_the_reason(case, features):
     make, reason = REFUSED[case]
     with pytest.raises(NoIrisError, match=reason):
         encode(np.clip(np.rint(make()), 0, 255).astype(np.uint8), features)
+
+
+@pytest.mark.parametrize("exponent", [1, 1.5, 2, 3])
+def test_clouds_of_any_spectrum_are_refused(exponent):
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(320), np.fft.fftfreq(280)))
+    frequency[0, 0] = 1
+    for seed in range(15):
+        clouds = np.fft.irfft2(np.fft.rfft2(noise(1, seed)) / frequency**exponent)
+        with pytest.raises(NoIrisError):
+            encode(np.clip(128 + 60 * clouds / clouds.std(), 0, 255).astype(np.uint8))
 
 
 @pytest.mark.filterwarnings("error")

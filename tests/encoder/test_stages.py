@@ -8,7 +8,7 @@ from irisdex.encoder import trace
 from irisdex.encoder.eyelids import Level
 from irisdex.encoder.features import DyadicWavelet, LogGabor, SteadyPhase
 from irisdex.encoder.geometry import Boundary, Lid, Pyramid, blur_around
-from irisdex.encoder.locate import without_padding
+from irisdex.encoder.sensor import Destripe, without_padding
 from irisdex.encoder.texture import Texture, Unwrap, sheet
 from irisdex.synthetic import eye_image, eye_scene
 
@@ -129,3 +129,19 @@ def test_a_plain_frame_is_cut_off(shade):
 def test_a_plain_background_is_no_frame():
     image = cv2.circle(np.full((300, 300), 200, np.uint8), (150, 150), 80, 90, -1)
     assert without_padding(image).shape == image.shape
+
+
+@pytest.mark.parametrize("grey", [0, 255])
+def test_a_frame_is_removed_after_compression_too(grey):
+    framed = np.pad(eye_image(0), ((37, 50), (101, 75)), constant_values=grey)
+    file = cv2.imencode(".jpg", framed, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    assert without_padding(cv2.imdecode(file, cv2.IMREAD_GRAYSCALE)).shape == (280, 320)
+
+
+@pytest.mark.parametrize("shape", [(280, 1), (1, 320)])
+def test_stripes_are_removed_and_other_images_are_left_alone(shape):
+    image, iris = eye_image(0), trace(eye_image(0)).iris
+    assert Destripe()(image, iris) is image
+    stripes = np.random.default_rng(0).normal(0, 4, shape)
+    striped = np.clip(np.rint(image + stripes), 0, 255).astype(np.uint8)
+    assert (Destripe()(striped, iris) - image)[80:200, 100:220].std() < 2

@@ -49,7 +49,9 @@ class PupilFit:
         xs, ys = rays(around.x, around.y, radii, _RAYS)
         grey = pyramid.sample(xs, ys, around.radius / 30)
         dark = quantile(grey[:, radii < 0.85 * around.radius], 0.4)
-        light = quantile(grey[:, radii > 1.15 * around.radius], 0.4)
+        beyond = grey[:, radii > 1.15 * around.radius]
+        # Heavy lashes can blacken all that lies above the pupil.
+        light = max(quantile(beyond, 0.4), 0.3 * dark + 0.7 * quantile(beyond[: _RAYS // 2], 0.4))
         contrast = max(light - dark, 1.0)
         reach = int(0.3 * around.radius / (radii[1] - radii[0])) | 1
         glaring = min(light + 0.5 * contrast, max(light + 5, 250))

@@ -24,12 +24,14 @@ class EyeFinder:
     certain: float = 0.3
     #: A `likeness` below which the search goes on to unlikely spots and a finer copy.
     doubtful: float = 0.2
+    #: How many times likelier a later fit must be; the best of many equal ones is only lucky.
+    margin: float = 1.03
 
     def __call__(self, pyramid: Pyramid) -> Eye | None:
         """The pupil and the iris, or None if nothing in the image is like them."""
         score, eye = self._among(pyramid, self.search(pyramid.image))
         if score < self.doubtful and pyramid.image.size > 2 * self.search.pixels:
-            finer = replace(self.search, pixels=6 * self.search.pixels)
+            finer = replace(self.search, pixels=6 * self.search.pixels, per_octave=12)
             other_score, other = self._among(pyramid, finer(pyramid.image))
             if other_score > score:
                 return other
@@ -44,24 +46,39 @@ class EyeFinder:
             tried = [(score, eye)]
             if score < self.certain and rank < 2:
                 tried += [self._around(pyramid, other) for other in _second_guesses(*eye)]
-            best = max(best, *tried, key=lambda each: each[0])
+            for each in tried:
+                if each[0] > self.margin * best[0]:
+                    best = each
         return best
 
     def _around(self, pyramid: Pyramid, spot: Boundary) -> tuple[float, Eye]:
         pupil = self.pupil(pyramid, spot)
         iris = self.iris(pyramid, pupil)
         # Specks among lashes and glints often look like a tiny eye.
-        return likeness(pyramid, pupil, iris) * min(iris.radius / 30, 1), (pupil, iris)
+        size = min(iris.radius / 30, 1)
+        centred = float(np.interp(eccentricity(pupil, iris), (0.14, 0.3), (1, 0.6)))
+        return likeness(pyramid, pupil, iris) * size * centred, (pupil, iris)
 
 
 def _second_guesses(pupil: Boundary, iris: Boundary) -> list[Boundary]:
-    """Where the pupil is, if a doubtful eye is one ring too far in or too far out."""
+    """Where the pupil is, if a doubtful eye is a ring too far in or out, or is lopsided."""
     guesses = []
     if iris.support > pupil.support:
         guesses.append(iris)  # The "pupil" may be the middle of a ring of glints.
     if pupil.radius > 25:  # It may be a dark iris, whose own pupil is too faint for the search.
         guesses += [Boundary(pupil.x, pupil.y, share * pupil.radius) for share in (0.45, 0.28)]
+    offset = eccentricity(pupil, iris) * iris.radius
+    if offset > 0.08 * iris.radius:  # Lashes may have added to one side, or glints taken from it.
+        radii = pupil.radius + offset, max(pupil.radius - offset, 0.6 * pupil.radius)
+        guesses += [Boundary(iris.x, iris.y, radius) for radius in radii]
+    else:
+        guesses.append(pupil)
     return guesses
+
+
+def eccentricity(pupil: Boundary, iris: Boundary) -> float:
+    """The distance between the centres, in iris radii."""
+    return abs(complex(pupil.x - iris.x, pupil.y - iris.y)) / iris.radius
 
 
 def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
@@ -79,4 +96,7 @@ def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
     even_iris = (dim - dark) / (bright - dark)
     # A faint patch within a plain pupil is not a pupil within an iris.
     distinct = min((light - dark) / max(0.1 * (quantile(grey[:, -1], 0.5) - dark), 4), 1)
-    return float(distinct * (pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05))
+    whole = (pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05)
+    # Two clear boundaries are just enough, however unevenly the eye is lit.
+    outline = min(0.32 * pupil.support, 0.4 * iris.support, 0.15)
+    return float(distinct * max(whole, outline))

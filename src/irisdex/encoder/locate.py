@@ -109,17 +109,3 @@ def _distinct(spots: list[Boundary]) -> list[Boundary]:
         ):
             kept.append(spot)
     return kept
-
-
-def without_padding(image: Array) -> Array:
-    """The image less any plain frame, whose straight edges would pass for the sclera's."""
-    for _ in range(4):
-        plain = image[0, 0]
-        if len(image) > 1 and (image[0] == plain).all():
-            first = int((image != plain).any(axis=1).argmax())
-            content = (image[first:] != plain).any(axis=0).sum()
-            # A frame ends along a whole line; a plain background meets the iris at a point.
-            if (image[first] != plain).sum() > 0.35 * content:
-                image = image[first:]
-        image = np.rot90(image)
-    return np.ascontiguousarray(image)

@@ -10,8 +10,8 @@ import numpy as np
 from irisdex.encoder.eye import EyeFinder
 from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
-from irisdex.encoder.locate import without_padding
 from irisdex.encoder.quality import NO_IRIS, Gate, measure
+from irisdex.encoder.sensor import Destripe, without_padding
 from irisdex.encoder.texture import COLUMNS, Texture, Unwrap
 from irisdex.templates import Templates
 
@@ -42,6 +42,7 @@ class Encoder:
 
     name: str
     eye: EyeFinder
+    destripe: Destripe
     lids: LidFit
     unwrap: Unwrap
     gate: Gate
@@ -60,6 +61,8 @@ class Encoder:
             trace.refusal = NO_IRIS
             return trace
         trace.pupil, trace.iris = eye
+        if (even := self.destripe(trace.image, trace.iris)) is not trace.image:
+            pyramid = Pyramid(even)
         trace.lids = self.lids(pyramid, *eye)
         trace.texture = self.unwrap(pyramid, *eye, trace.lids)
         trace.quality = measure(pyramid, *eye, trace.texture)

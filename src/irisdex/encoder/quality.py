@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisdex.encoder.eye import likeness
+from irisdex.encoder.eye import eccentricity, likeness
 from irisdex.encoder.geometry import (
     Array,
     Boundary,
@@ -26,6 +26,7 @@ NO_IRIS = (
 )
 
 _NOISE_IN_BAND = 0.0333  # White noise through the two filters of `_above_noise`, as a ratio.
+_NOISE_TAIL = 8.81  # The 99.5th percentile of the size of normal noise, over the 25th.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Gate:
     texture_contrast: float = 0.2
     texture_to_noise: float = 1.2
     texture_isotropy: float = 0.3
+    detail_variety: float = 1.15
 
     def frame(self, image: Array) -> str | None:
         """Why an image is refused for its size alone; None if it is not."""
@@ -93,7 +95,6 @@ def measure(
         (min(iris.y, height - 1 - iris.y) - iris.radius) / 0.2,
     )
     ripple = float(np.square(pupil.ripples).sum() / 2) ** 0.5
-    offset = abs(complex(pupil.x - iris.x, pupil.y - iris.y))
     weber = max(inner - dark, 0) / (1 + dark)
     contrast, isotropy = _pattern(texture)
     return {
@@ -106,13 +107,14 @@ def measure(
         "grey_scale_utilisation": _entropy(pyramid.image),
         "iris_radius": iris.radius,
         "pupil_dilation": 100 * pupil.radius / iris.radius,
-        "iris_pupil_concentricity": 100 * max(1 - offset / iris.radius, 0),
+        "iris_pupil_concentricity": 100 * max(1 - eccentricity(pupil, iris), 0),
         "margin_adequacy": 100 * min(max(room / iris.radius, 0), 1),
         "sharpness": 100 / (1 + (edge_width / iris.radius / 0.04) ** 2),
         "eye_likeness": 100 * likeness(pyramid, pupil, iris),
         "texture_contrast": contrast,
         "texture_to_noise": _above_noise(pyramid.image, pupil, iris, texture.usable),
         "texture_isotropy": isotropy,
+        "detail_variety": _variety(pyramid, pupil, iris),
     }
 
 
@@ -144,7 +146,11 @@ def _pupil_edge(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[floa
     profile = np.sort(lower_half, axis=0)[8:25].mean(axis=0)
     dark, light = float(profile[:8].min()), float(profile[-8:].mean())
     steepest = float((profile[2:] - profile[:-2]).max()) / (2 * float(pitch))
-    return dark, light, max(light - dark, 1) / max(steepest, 1e-3) / (2 * np.pi) ** 0.5
+    # In a dark blot the grey goes on rising, far beyond the stretch that passes for an edge.
+    halfway = np.array([0.4, 0.55, 0.7]) * (iris.radius - pupil.radius)
+    beyond = quantile(_across(pyramid, pupil, halfway, float(pitch))[:33], 0.5)
+    rise = max(light - dark, 0.5 * (beyond - dark), 1)
+    return dark, light, rise / max(steepest, 1e-3) / (2 * np.pi) ** 0.5
 
 
 def _limbus(pyramid: Pyramid, iris: Boundary) -> tuple[float, float]:
@@ -162,7 +168,8 @@ def _pattern(texture: Texture) -> tuple[float, float]:
         return 0.0, 0.0
     around = quantile(np.abs(blur_around(texture.detail, 2.0, 1.0)[inner][usable]), 0.5)
     across = quantile(np.abs((texture.grey - blur(texture.grey, 0, 3.0))[inner][usable]), 0.5)
-    return around, around / (across + 0.01)
+    # A pattern that never varies across the iris is only lighting, or what lies beside it.
+    return min(around, 20 * across), around / (across + 0.01)
 
 
 def _above_noise(image: Array, pupil: Boundary, iris: Boundary, usable: Array) -> float:
@@ -180,3 +187,20 @@ def _above_noise(image: Array, pupil: Boundary, iris: Boundary, usable: Array) -
     smooth = blur(cv2.blur(patch, (block, block))[::block, ::block], 1.0, 1.0)
     pattern = quantile(np.abs((smooth - blur(smooth, 2.0, 2.0))[ys // block, xs // block]), 0.6)
     return pattern / (_NOISE_IN_BAND * noise / block + 0.01)
+
+
+def _variety(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
+    """How far the strongest detail in and around the iris stands out; 1 for noise of any grain."""
+    span = np.linspace(-1.6, 1.6, 96, dtype=np.float32) * iris.radius
+    xs, ys = np.meshgrid(iris.x + span, iris.y + span)
+    grey = pyramid.sample(xs, ys, iris.radius / 21)
+    seen = pyramid.contains(xs, ys).view(np.uint8)
+    counted = cv2.erode(seen, np.ones((5, 5), np.uint8), borderValue=(0,)) > 0
+    for edge in (pupil, iris):
+        from_edge = cv2.magnitude(xs - edge.x, ys - edge.y) - edge.radius
+        counted &= np.abs(from_edge) > 0.17 * iris.radius
+    if not counted.any():
+        return 0.0
+    detail = np.abs(blur(grey, 0.7, 0.7) - blur(grey, 1.4, 1.4))[counted]
+    rounding = 0.15  # Whole grey levels make faint noise look sparse.
+    return quantile(detail, 0.995) / (_NOISE_TAIL * quantile(detail, 0.25) + rounding)

@@ -12,10 +12,11 @@ from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.features import DyadicWavelet, LogGabor, SteadyPhase
 from irisdex.encoder.pipeline import Encoder
 from irisdex.encoder.quality import Gate
+from irisdex.encoder.sensor import Destripe
 from irisdex.encoder.texture import Unwrap
 from irisdex.errors import InputError
 
-_STAGES_1 = EyeFinder(), LidFit(), Unwrap(), Gate()
+_STAGES_1 = EyeFinder(), Destripe(), LidFit(), Unwrap(), Gate()
 
 ENCODERS = {
     encoder.name: encoder
