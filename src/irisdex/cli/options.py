@@ -11,7 +11,7 @@ import click
 
 from irisdex import sources
 from irisdex.cli import console
-from irisdex.gallery import METHODS
+from irisdex.methods import METHODS
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

@@ -2,7 +2,6 @@
 
 from irisdex.gallery._gallery import Gallery
 from irisdex.gallery._ids import check_ids
-from irisdex.gallery.request import METHODS
 from irisdex.gallery.results import (
     Batch,
     Capture,
@@ -16,6 +15,7 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
+from irisdex.methods import METHODS
 
 __all__ = [
     "METHODS",

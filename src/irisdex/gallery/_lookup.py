@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.gallery._slots import NO_SLOTS, distinct
+from irisdex.gallery._slots import NO_SLOTS, distinct, occur
 
 Numbers = NDArray[np.uint64]
 
@@ -52,7 +52,7 @@ class Table:
         """Drop those of `gone` that are here, and return how many."""
         buckets = self._buckets(gone)
         table = self._load(buckets)
-        if dropped := int((found := np.isin(table, gone, assume_unique=True)).sum()):
+        if dropped := int((found := occur(table, np.sort(gone))).sum()):
             self._store(buckets, table[~found])
         return dropped
 

@@ -17,7 +17,7 @@ from irisdex.gallery import _finders
 from irisdex.gallery._locks import interruptible
 from irisdex.gallery._slots import Slots, slots_of
 from irisdex.gallery._store import Session, Store
-from irisdex.gallery.request import SCANS, Request, stage
+from irisdex.gallery.request import Request, stage
 from irisdex.gallery.results import (
     Capture,
     Duplicates,
@@ -27,6 +27,7 @@ from irisdex.gallery.results import (
     Verification,
     best_first,
 )
+from irisdex.methods import SCANS
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:

@@ -33,3 +33,10 @@ def distinct(values: Slots) -> Slots:
         return values
     ordered = np.sort(values)
     return ordered.compress(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+
+
+def occur(values: Slots, ordered: Slots) -> NDArray[np.bool_]:
+    """Like `numpy.isin`, without sorting `ordered` again or importing `numpy.ma`."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)

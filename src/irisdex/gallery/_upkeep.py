@@ -16,7 +16,7 @@ from irisdex.gallery._catalogue import LABELS_PER_PAGE
 from irisdex.gallery._database import DamagedPageError
 from irisdex.gallery._ids import MAX_LENGTH, listing
 from irisdex.gallery._lookup import SLOT_BITS, entries
-from irisdex.gallery._slots import NO_SLOTS, Slots, distinct, slots_of
+from irisdex.gallery._slots import NO_SLOTS, Slots, distinct, occur, slots_of
 from irisdex.gallery._store import Session
 from irisdex.gallery.request import Progress
 from irisdex.gallery.results import Batch, Capture, Report
@@ -60,7 +60,7 @@ def check(session: Session, progress: Progress | None) -> Report:
     expected = np.concatenate(filed)
     table, unreadable = _buckets(session)
     with suppress(DamagedGalleryError):
-        unfiled = expected[~np.isin(expected, table)] & SLOT_BITS
+        unfiled = expected[~occur(expected, np.sort(table))] & SLOT_BITS
         impaired.update(capture.id for capture in session.catalogue.captures(unfiled))
     if lost:
         problems.append(f"templates are lost of: {listing(sorted(lost))}")

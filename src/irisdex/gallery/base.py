@@ -17,7 +17,6 @@ from irisdex.gallery import _upkeep, enrolment, folders
 from irisdex.gallery._ids import are_ids, check_id, check_ids
 from irisdex.gallery._locks import interruptible
 from irisdex.gallery.request import (
-    SCANS,
     Progress,
     Request,
     amount,
@@ -35,6 +34,7 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
+from irisdex.methods import SCANS
 from irisdex.templates import Templates, require_templates
 
 Ids = str | Iterable[str]

@@ -14,6 +14,7 @@ from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
 from irisdex.gallery._ids import check_ids, check_names, keys_of
 from irisdex.gallery._search import reasons
+from irisdex.gallery._slots import occur
 from irisdex.gallery.request import CLAIM_RATE, Progress, Request, stage
 from irisdex.gallery.results import Batch, Info, Refusal, Results
 from irisdex.templates import Templates, require_templates
@@ -95,10 +96,10 @@ def find_repeats(
     for owners, old, _ in stored:
         known.update(owners)
         theirs = _marks(owners, old)
-        alike = ordered.take(ordered.searchsorted(theirs), mode="clip") == theirs
+        alike = occur(theirs, ordered)
         common.append(theirs[alike])
         seen.update(_digests(*select(owners, old, alike)))
-    suspect = np.isin(marks, np.concatenate(common))
+    suspect = occur(marks, np.sort(np.concatenate(common)))
     repeated = np.zeros(len(ids), bool)
     positions = np.flatnonzero(suspect)
     for start in range(0, len(positions), _CHUNK):

@@ -11,11 +11,10 @@ import numpy as np
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.gallery._ids import listing
+from irisdex.methods import METHODS
 
 Progress = Callable[[int, int], Any]
 
-SCANS = ("exact", "auto", "cascade")
-METHODS = (*SCANS, "incremental", "bloom-tree")
 CLAIM_RATE = 1e-6  # of false matches, for one claim however many comparisons it takes
 
 
