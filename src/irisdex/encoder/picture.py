@@ -13,7 +13,7 @@ from irisdex.encoder.texture import sheet
 
 Colour = tuple[int, int, int]
 
-_WIDTH, _MARGIN, _LINE = 1024, 16, 26
+_WIDTH, _MARGIN, _LINE = 1024, 16, 25
 _VIEW = 640, 480
 _PAPER, _INK = (250, 250, 250), (40, 40, 40)
 # Okabe and Ito's colours, which readers with colour blindness can tell apart; blue first.
@@ -90,7 +90,7 @@ def _figures(trace: Trace) -> Array:
         _write(canvas, name, 24, row)
         _write(canvas, f"{value:.1f}", canvas.shape[1], row, right=True)
     key = (_BOUNDARY, "pupil and iris"), (_LID, "eyelids"), (_MASK, "masked")
-    for row, (colour, name) in enumerate(key if trace.quality else (), 15):
+    for row, (colour, name) in enumerate(key if trace.quality else (), 16):
         canvas[row * _LINE + 6 : row * _LINE + 20, 24:48] = colour
         _write(canvas, name, 58, row)
     return canvas
