@@ -67,6 +67,9 @@ static irisdex_status score_tile(ix_query *query, uint64_t first) {
     ix_rows tile = {ix_item(index, IRISDEX_CODES, first),
                     masked ? ix_item(index, IRISDEX_MASKS, first) : NULL};
     bool more = last + IX_TILE < index->view.slots;
+    for (unsigned lane = 0; more && lane <= IX_TILE; lane += IX_LINE / sizeof(ix_entry)) {
+        __builtin_prefetch(ix_item(index, IRISDEX_ENTRIES, last + lane));
+    }
     ix_count_tile(probe, tile, more ? ix_rows_from(tile, &probe->shape, IX_TILE) : (ix_rows){0});
     count_work(query, count);
     covered &= probe->kernel->sift((const void *)probe->counts, probe->shifts,

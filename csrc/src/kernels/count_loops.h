@@ -61,8 +61,8 @@ INLINE void count_each(enum masking masking, ix_rows each, size_t count, ix_rows
                                             : next;
         for (size_t row = 0, fetched = 0; row < count; row += HELD_ROWS) {
             for (; fetched < IX_MIN((row + HELD_ROWS) * share, wanted); fetched += IX_LINE) {
-                __builtin_prefetch(coming.codes + fetched, 0, 2);
-                if (masking == BOTH_MASKS) __builtin_prefetch(coming.masks + fetched, 0, 2);
+                __builtin_prefetch(coming.codes + fetched);
+                if (masking == BOTH_MASKS) __builtin_prefetch(coming.masks + fetched);
             }
             ix_rows some = rows_after(ONE_MASK, masking, each, row * stride);
             if (row + HELD_ROWS <= count) {
