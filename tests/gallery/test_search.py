@@ -224,3 +224,13 @@ def test_one_person_has_no_pairs_to_search(gallery, eyes):
     gallery.add("ada", eyes)
     steps = []
     assert gallery.duplicates(threshold=1, progress=lambda *at: steps.append(at)) == steps == []
+
+
+def test_a_mask_that_hides_nothing_counts_as_none(gallery, ids):
+    """Or a backup, an export or shards of a mixed gallery would have another default threshold."""
+    bare = synthetic.codes(300, shape=(7, 133), masks=False)
+    gallery.add(ids[:300], bare)
+    other = Gallery()
+    other.add(ids[:300], Templates(bare.codes, np.ones_like(bare.codes)))
+    assert np.array_equal(other.sample().codes, gallery.sample().codes)
+    assert other.threshold == gallery.threshold
