@@ -2,10 +2,18 @@
 
 #include <string.h>
 
+static bool hides_nothing(const ix_shape *shape, const uint8_t *mask) {
+    size_t whole = shape->bits / 8;
+    /* Each byte equals the one before it, and memcmp is quick to tell. */
+    if (whole && (mask[0] != 0xFF || memcmp(mask, mask + 1, whole - 1))) return false;
+    return shape->bits % 8 == 0 || (mask[whole] | 0xFF >> shape->bits % 8) == 0xFF;
+}
+
+/* A mask that hides nothing counts as none, so that a fetched template keeps its checksum. */
 uint32_t ix_template_checksum(const ix_kernels *kernel, const ix_shape *shape, ix_rows padded) {
     uint64_t sum = ix_mix(kernel->checksum(padded.codes, shape->stride));
-    if (padded.masks) sum = ix_mix(sum + kernel->checksum(padded.masks, shape->stride));
-    return (uint32_t)sum;
+    if (!padded.masks || hides_nothing(shape, padded.masks)) return (uint32_t)sum;
+    return (uint32_t)ix_mix(sum + kernel->checksum(padded.masks, shape->stride));
 }
 
 /* The slots being written that share one 64-bit word of each plane. */
@@ -81,21 +89,13 @@ static void store_sketches(const word_of_sketches *sketches, uint64_t lanes, siz
     }
 }
 
-static bool hides_nothing(const ix_shape *shape, const uint8_t *mask) {
-    for (size_t at = 0; at < shape->bits / 8; at++) {
-        if (mask[at] != 0xFF) return false;
-    }
-    return shape->bits % 8 == 0 || (mask[shape->bits / 8] | 0xFF >> shape->bits % 8) == 0xFF;
-}
-
-/* A mask that hides nothing counts as none, so that a fetched template keeps its checksum. */
 static ix_rows copy_template(const ix_shape *shape, ix_rows source, uint8_t *const *items,
                              size_t row) {
     uint8_t *code = items[IRISDEX_CODES] + row * shape->stride;
     uint8_t *mask = source.masks ? items[IRISDEX_MASKS] + row * shape->stride : NULL;
     ix_pad(shape, source.codes, code);
     if (mask) ix_pad(shape, source.masks, mask);
-    return (ix_rows){code, mask && hides_nothing(shape, mask) ? NULL : mask};
+    return (ix_rows){code, mask};
 }
 
 static void wipe_template(const ix_layout *layout, uint8_t *const *items, size_t row) {
