@@ -7,7 +7,6 @@ the last slot, or in slots that a commit has hidden. Whoever writes next wipes b
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -21,7 +20,7 @@ from irisdex.gallery import _arrays, folders
 from irisdex.gallery._catalogue import SETTINGS, Catalogue, Settings
 from irisdex.gallery._database import CATALOGUE, LOCK, Connection, Database
 from irisdex.gallery._ids import Keys
-from irisdex.gallery._locks import calls
+from irisdex.gallery._locks import SharedLock, calls
 from irisdex.gallery._slots import NO_SLOTS, Slots
 from irisdex.gallery._store import Access, Session, Store
 from irisdex.gallery.request import Progress
@@ -47,7 +46,7 @@ class DiskStore(Store):
         self._database = Database(folder, timeout)
         self._parsed = b"", Settings()
         self._view: _View | None = None
-        self._attaching = threading.Lock()
+        self._attaching = SharedLock()
         try:
             with calls():
                 self._open()
@@ -68,7 +67,7 @@ class DiskStore(Store):
     def view(self, catalogue: Catalogue) -> _View:
         """The mapped files of `catalogue`'s state, which all sessions under way share."""
         settings = catalogue.settings
-        with self._attaching:
+        with self._attaching.exclusive():
             view = self._view
             if view is None or view.state != (settings.generation, settings.hidden):
                 view = self._view = _View(self.path, catalogue, view)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from irisdex.gallery._locks import SharedLock
 from irisdex.gallery._slots import Slots, slots_of
 from irisdex.gallery._store import Session
 
@@ -43,14 +43,14 @@ class Finders:
         self._labelled = labelled
         self._built: dict[str, _Built] = {}
         self._change: Change | None = None
-        self._lock = threading.Lock()
+        self._lock = SharedLock()
 
     @contextmanager
     def following(self) -> Iterator[None]:
         """Span a write. If it fails, whether it took effect is not known."""
         try:
             yield
-            with self._lock:
+            with self._lock.exclusive():
                 self._follow()
         except BaseException:
             self._built = {}
@@ -64,7 +64,7 @@ class Finders:
 
     def get(self, method: str, session: Session) -> Finder:
         settings = session.settings
-        with self._lock:
+        with self._lock.exclusive():
             if self._change and self._change.generation < settings.generation:
                 self._follow()
             built = self._built.pop(method, None)  # so that a failure leaves nothing half-built

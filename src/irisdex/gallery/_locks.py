@@ -11,7 +11,7 @@ import os
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
@@ -25,7 +25,7 @@ class SharedLock:
         self.reset(set())
 
     def reset(self, readers: set[object]) -> None:
-        self._mutex = threading.Lock()  # taken directly: a Condition's own wrapper is Python
+        self._mutex = threading.RLock()  # taken directly: a Condition's own wrapper is Python
         self._changed = threading.Condition(self._mutex)
         self.readers = readers
         self._writer: object = None
@@ -43,7 +43,7 @@ class SharedLock:
             finally:
                 self._release(token)
         except BaseException:
-            self._release(token)
+            self._recover(token)
             raise
 
     @contextmanager
@@ -59,8 +59,15 @@ class SharedLock:
             finally:
                 self._release(token)
         except BaseException:
-            self._release(token)
+            self._recover(token)
             raise
+
+    def _recover(self, token: object) -> None:
+        # Newer Pythons can be interrupted between taking a mutex and entering its `with` block.
+        # An RLock lets only its holder release it, so trying cannot free another thread's.
+        with suppress(RuntimeError):
+            self._mutex.release()
+        self._release(token)
 
     def _release(self, token: object) -> None:
         with self._mutex:

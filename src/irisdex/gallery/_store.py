@@ -179,7 +179,7 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         super().__init__()
         self._contents = _Contents()
-        self._writer = threading.Lock()
+        self._writer = SharedLock()
 
     def close(self) -> None:
         super().close()
@@ -190,7 +190,7 @@ class MemoryStore(Store):
         contents = self._contents
         if self.closed:
             raise GalleryError("the gallery is closed")
-        with contents.lock.shared(object()) if access == "read" else self._writer:
+        with contents.lock.shared(object()) if access == "read" else self._writer.exclusive():
             before = contents.settings.templates
             yield (session := _MemorySession(contents))
             if abs(contents.settings.templates - before) > 100_000:
