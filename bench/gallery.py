@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from common import seconds
 
 import irisdex
 from irisdex import Gallery, Templates, synthetic
@@ -26,12 +27,6 @@ DISTINCT = 1_000_000  # larger galleries repeat these codes under other ids
 CHUNK = 50_000
 RUNS = 3  # the best counts: a virtual machine is slow to touch memory for the first time
 COMMAND = (sys.executable, "-m", "irisdex")
-
-
-def seconds(call, *arguments, **options):
-    start = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - start
 
 
 def people(start, stop):

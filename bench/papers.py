@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from common import firsts, generated, seconds
 
 from irisdex import Gallery, Templates, _core, sources, synthetic
 from irisdex.papers.finders import TreeFinder
@@ -27,17 +28,6 @@ def read(source, leave_out=()):
     data = sources.read_labelled(source, leave_out=leave_out)
     usable = _core.find_flaws(data.templates) == 0
     return np.array(data.classes)[usable], data.templates[usable]
-
-
-def generated():
-    labels = np.arange(200).repeat(5)
-    distances = np.random.default_rng(0).normal(0.2, 0.05, len(labels)).clip(0.05)
-    return labels.astype(str), synthetic.recapture(synthetic.codes(200)[labels], distance=distances)
-
-
-def firsts(labels):
-    """True at each class's first template."""
-    return np.isin(np.arange(len(labels)), np.unique(labels, return_index=True)[1])
 
 
 def best_ids(results):
@@ -73,16 +63,14 @@ def milliseconds(gallery, probes, method, threads):
     """The mean over single probes, each at the best of two runs."""
 
     def once(probe):
-        start = time.perf_counter()
-        gallery.identify(probe, method=method, threads=threads)
-        return time.perf_counter() - start
+        return seconds(gallery.identify, probe, method=method, threads=threads)
 
     chosen = probes[:: -(-len(probes) // TIMED)]
     return 1e3 * np.min([[once(probe) for probe in chosen] for _ in range(2)], axis=0).mean()
 
 
 def speed(arguments):
-    labels, templates = read(arguments.source) if arguments.source else generated()
+    labels, templates = read(arguments.source) if arguments.source else generated(200)
     part = np.unique(labels, return_inverse=True)[1] % 4
     member, first = part == 0, firsts(labels)
     distractors = synthetic.splice(templates[part >= 2], arguments.size - (member & first).sum())

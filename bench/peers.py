@@ -13,7 +13,8 @@ from pathlib import Path
 
 import faiss
 import numpy as np
-from search_setup import NumKong, Population, default_source, packed_codes, rolled, seconds
+from common import seconds
+from search_setup import NumKong, Population, default_source, packed_codes, rolled
 from usearch.index import Index, MetricKind, search
 
 SIZE, PROBES, NEAREST, TIMED = 100_000, 400, 10, 20

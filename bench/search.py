@@ -14,7 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from search_setup import NumKong, Population, Targets, default_source, packed_codes, seconds
+from common import seconds
+from search_setup import NumKong, Population, Targets, default_source, packed_codes
 
 import irisdex
 from irisdex import Gallery, _core

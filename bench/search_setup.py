@@ -1,11 +1,11 @@
 """What the search benchmarks share: a gallery of real codes among distractors, and the peer."""
 
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from common import firsts, generated, seconds
 
 from irisdex import Gallery, Templates, _core, sources, synthetic
 
@@ -21,10 +21,8 @@ def default_source():
 def labelled(source):
     """Each usable template's person and eye, and the templates."""
     if not source:
-        eyes = np.arange(800).repeat(5)
-        distances = np.random.default_rng(0).normal(0.2, 0.05, len(eyes)).clip(0.05)
-        captures = synthetic.recapture(synthetic.codes(800)[eyes], distance=distances)
-        return eyes.astype(str), eyes.astype(str), captures
+        eyes, captures = generated(800)
+        return eyes, eyes, captures
     data = sources.read_labelled(source)
     usable = _core.find_flaws(data.templates) == 0
     return np.array(data.ids)[usable], np.array(data.classes)[usable], data.templates[usable]
@@ -45,7 +43,7 @@ class Population:
         people, eyes, templates = labelled(source)
         templates = templates if masks else templates.without_masks()
         donor = np.unique(people, return_inverse=True)[1] % 2 == 0
-        first = np.isin(np.arange(len(eyes)), np.unique(eyes, return_index=True)[1])
+        first = firsts(eyes)
         rest = np.random.default_rng(0).permutation(np.flatnonzero(~donor & ~first))
         enrolled = ~donor & first
         members = templates[enrolled], eyes[enrolled].tolist()
@@ -69,12 +67,6 @@ class Population:
 
     def gallery(self, size):
         return self.grow(Gallery(), size)
-
-
-def seconds(call, *arguments, **options):
-    start = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - start
 
 
 def rolled(probe):

@@ -1,0 +1,26 @@
+"""What several benchmarks share."""
+
+import time
+
+import numpy as np
+
+from irisdex import synthetic
+
+
+def seconds(call, *arguments, **options):
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def firsts(labels):
+    """True at each class's first template."""
+    return np.isin(np.arange(len(labels)), np.unique(labels, return_index=True)[1])
+
+
+def generated(eyes):
+    """Labels and templates of five captures of each of so many generated eyes."""
+    labels = np.arange(eyes).repeat(5)
+    distances = np.random.default_rng(0).normal(0.2, 0.05, len(labels)).clip(0.05)
+    captures = synthetic.recapture(synthetic.codes(eyes)[labels], distance=distances)
+    return labels.astype(str), captures
