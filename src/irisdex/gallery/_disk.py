@@ -66,11 +66,12 @@ class DiskStore(Store):
 
     def view(self, catalogue: Catalogue) -> _View:
         """The mapped files of `catalogue`'s state, which all sessions under way share."""
-        settings = catalogue.settings
-        with self._attaching.exclusive():
-            view = self._view
-            if view is None or view.state != (settings.generation, settings.hidden):
-                view = self._view = _View(self.path, catalogue, view)
+        state, view = (catalogue.settings.generation, catalogue.settings.hidden), self._view
+        if view is None or view.state != state:
+            with self._attaching.exclusive():
+                view = self._view  # another thread may have got here first
+                if view is None or view.state != state:
+                    view = self._view = _View(self.path, catalogue, view)
         view.mapped.require_whole()
         return view
 
