@@ -29,7 +29,7 @@ if(MSVC)
   list(TRANSFORM flags REPLACE "-[^>]*" "/clang:\\0")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.c src/kernels/*.c)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
 add_library(irisdex ${sources})
 add_library(irisdex::irisdex ALIAS irisdex)
 target_compile_options(irisdex PRIVATE ${flags})

@@ -1,6 +1,6 @@
 /* Files with wrong fields under right checksums, as a faulty writer would make them. Whatever
  * the loader accepts is then used in every way, for the sanitisers to watch. */
-#include "index.h"
+#include "index/index.h"
 #include "support.h"
 
 #define PATH "forged.index"

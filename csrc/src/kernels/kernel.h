@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "../status.h"
+#include "base/status.h"
 #include "paper_kernels.h"
 
 #define IX_LINE 64 /* bytes; kernels work on whole lines */

@@ -1,0 +1,25 @@
+/* The sample of an index's templates that its default threshold is fitted to. */
+#ifndef IX_SAMPLE_H
+#define IX_SAMPLE_H
+
+#include "base/status.h"
+#include "evidence/threshold.h"
+#include "irisdex_storage.h"
+
+typedef struct {
+    bool locked, current, fitted;
+    uint32_t limit;       /* templates with higher checksums are not in the sample */
+    uint64_t fingerprint; /* of the sample that the model was fitted to */
+    ix_model model;
+} ix_sample_cache;
+
+/* Call this for each template that is added or removed. */
+static inline void ix_sample_notice(ix_sample_cache *cache, uint32_t checksum) {
+    if (checksum <= cache->limit) cache->current = false;
+}
+
+/* The options' threshold, or else the default for a search of `comparisons`. */
+irisdex_status ix_threshold(const irisdex_index *index, const irisdex_options *options,
+                            double comparisons, double *out);
+
+#endif

@@ -1,0 +1,11 @@
+#ifndef IX_OPTIONS_H
+#define IX_OPTIONS_H
+
+#include "score/shape.h"
+
+/* Checks the caller's options, which may be NULL or of another version's size, and fills in
+ * max_shift and threads. */
+irisdex_status ix_read_options(const irisdex_options *given, const ix_shape *shape,
+                               irisdex_options *out);
+
+#endif
