@@ -17,6 +17,7 @@ from irisdex.encoder.texture import Unwrap
 from irisdex.errors import InputError
 
 _STAGES_1 = EyeFinder(), Destripe(), LidFit(), Unwrap(), Gate()
+_STAGES_2 = EyeFinder(), Destripe(), LidFit(), Unwrap(), Gate()
 
 ENCODERS = {
     encoder.name: encoder
@@ -24,6 +25,7 @@ ENCODERS = {
         Encoder("irisdex-phase-1", *_STAGES_1, SteadyPhase(), Level()),
         Encoder("irisdex-log-gabor-1", *_STAGES_1, LogGabor()),
         Encoder("irisdex-wavelet-1", *_STAGES_1, DyadicWavelet()),
+        Encoder("irisdex-phase-2", *_STAGES_2, SteadyPhase(), Level()),
     )
 }
 
