@@ -14,6 +14,7 @@ import numpy as np
 
 from irisdex.evaluation._study import Positions, Study, Tile
 from irisdex.evaluation.results import Suspect, SuspectKind
+from irisdex.grouping import group_positions
 
 _SAMPLE = 32
 
@@ -43,12 +44,8 @@ class Links:
             self.rival[own[best]] = other[best]
 
     def _join(self, first: Positions, second: Positions) -> None:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        edges = np.ones(len(first), bool), (self.group[first], self.group[second])
-        graph = coo_array(edges, shape=(len(self.group),) * 2)
-        self.group = connected_components(graph, directed=False)[1].astype(np.intp)[self.group]
+        merged = group_positions(len(self.group), self.group[first], self.group[second])
+        self.group = merged[self.group]
 
 
 def find_suspects(study: Study, links: Links, threshold: float) -> list[Suspect]:
