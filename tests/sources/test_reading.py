@@ -7,7 +7,7 @@ from PIL import Image
 
 import irisdex
 from irisdex import sources, synthetic
-from irisdex.sources import Batch, Options
+from irisdex.sources import Options, Outcomes
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
 
 
 def read(paths, options=None, **arguments):
-    return Batch.of(sources.read(sources.find(paths, options), options, **arguments))
+    return Outcomes.of(sources.read(sources.find(paths, options), options, **arguments))
 
 
 def test_failures_are_named_and_the_rest_goes_on(folder):

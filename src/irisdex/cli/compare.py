@@ -60,8 +60,8 @@ def command(
 def _read_both(
     first: str, second: str, options: sources.Options, tally: console.Tally
 ) -> tuple[sources.Samples, sources.Samples]:
-    def read(path: str, like: irisdex.Templates | None = None) -> sources.Batch:
-        return sources.Batch.of(places.read(sources.find(path, options), options, like))
+    def read(path: str, like: irisdex.Templates | None = None) -> sources.Outcomes:
+        return sources.Outcomes.of(places.read(sources.find(path, options), options, like))
 
     a, b = read(first), read(second)
     one, other = a.samples, b.samples

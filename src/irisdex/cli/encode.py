@@ -24,12 +24,12 @@ def command(paths: tuple[str, ...], out: str, options: sources.Options) -> None:
     found = sources.find(paths, options, skip=[out])
     tally = console.Tally()
 
-    def batches() -> Iterator[formats.Batch]:
+    def batches() -> Iterator[formats.SetPart]:
         for batch in sources.batched(places.read(found, options), _FILES_A_BATCH):
             tally.fail(batch.failures)
             if batch.samples:
                 tally.done += len(batch.samples)
-                yield formats.Batch(batch.samples.unusual_ids(), batch.samples.templates)
+                yield formats.SetPart(batch.samples.unusual_ids(), batch.samples.templates)
         if not tally.done:
             tally.exit()  # before the set is put in place
 

@@ -100,7 +100,7 @@ def _by_probe(
 def _by_person(
     identify: Callable[..., Results], outcomes: Iterable[Outcome]
 ) -> Iterator[_Answer | Failure]:
-    _, failures, samples = sources.Batch.of(outcomes)
+    _, failures, samples = sources.Outcomes.of(outcomes)
     yield from failures
     if samples is None:
         return

@@ -40,6 +40,9 @@ _SOURCE: dict[str, Decorator] = {
         help="Take id and eye from file names, as in 'S{id}{eye}#' for S1001L01.jpg "
         "(* any text, ? one character, # a number).",
     ),
+    "id_column": click.option(
+        "--id-column", metavar="HEADING", help="The column of a manifest that holds the ids."
+    ),
     "mask_pattern": click.option(
         "--mask-pattern",
         metavar="CODE=MASK",

@@ -1,15 +1,30 @@
-"""Reading and writing files: template sets, other tools' templates, and images."""
+"""Reading and writing files: template sets, other tools' templates, images and iris records."""
 
-from irisdex.formats.images import Capture, read_captures, read_image, to_grey
+from irisdex.formats.files import File
+from irisdex.formats.images import (
+    EyeImage,
+    ImageSource,
+    UnreadableImageError,
+    image_record,
+    read_captures,
+    read_image,
+    to_grey,
+)
 from irisdex.formats.loading import Content, content_of, load
-from irisdex.formats.sets import Batch, count_templates, read_batches, save, save_batches
+from irisdex.formats.sets import SetPart, count_templates, read_batches, save, save_batches
+from irisdex.formats.stored import NoIrisInRecordError
 
 __all__ = [
-    "Batch",
-    "Capture",
     "Content",
+    "EyeImage",
+    "File",
+    "ImageSource",
+    "NoIrisInRecordError",
+    "SetPart",
+    "UnreadableImageError",
     "content_of",
     "count_templates",
+    "image_record",
     "load",
     "read_batches",
     "read_captures",

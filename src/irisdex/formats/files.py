@@ -2,17 +2,61 @@
 
 from __future__ import annotations
 
+import io
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO, TextIO, TypeGuard, cast
 
 from irisdex.errors import InputError
 
 FilePath = str | os.PathLike[str]
+#: A file to read: its path, its bytes, or the file opened in binary mode.
+File = FilePath | bytes | bytearray | memoryview | IO[bytes]
+
+MAX_FILE_BYTES = 1 << 30
+
+# How a text starts: with a byte-order mark, or with the zero bytes of an ASCII character.
+_ENCODINGS = (
+    (rb"\xff\xfe\0\0|\0\0\xfe\xff", "utf-32"),
+    (rb"\xff\xfe|\xfe\xff", "utf-16"),
+    (rb"\0", "utf-16-be"),
+    (rb"(?s).\0", "utf-16-le"),
+)
+
+
+def is_file(value: object) -> TypeGuard[File]:
+    """Whether `value` is meant as a `File`."""
+    return isinstance(value, (str, os.PathLike, bytes, bytearray, memoryview)) or hasattr(
+        value, "read"
+    )
+
+
+def path_of(file: File) -> Path | None:
+    """Where a file lies on disk, if that is known."""
+    if isinstance(file, (str, os.PathLike)):
+        return as_path(file)
+    name = getattr(file, "name", None)
+    try:  # an upload or a member of an archive has a name too
+        if isinstance(name, str) and os.path.samestat(os.fstat(file.fileno()), Path(name).stat()):  # type: ignore[union-attr]
+            return Path(name)
+    except (AttributeError, OSError, ValueError):
+        pass
+    return None
+
+
+def name_of(file: File) -> str:
+    """What messages call a file."""
+    if isinstance(file, (str, os.PathLike)):
+        return str(os.fspath(file))
+    if isinstance(file, (bytes, bytearray, memoryview)):
+        return "<bytes>"
+    name = getattr(file, "name", None)
+    return name if isinstance(name, str) and name else "<open file>"
 
 
 def as_path(path: object) -> Path:
@@ -23,23 +67,56 @@ def as_path(path: object) -> Path:
 
 
 @contextmanager
-def reading(path: FilePath) -> Iterator[BinaryIO]:
-    """Open a regular, non-empty file. Errors raised meanwhile get its name in front."""
-    file = as_path(path)
+def reading(file: File) -> Iterator[BinaryIO]:
+    """A non-empty file as a seekable stream. Errors raised meanwhile get its name in front.
+
+    An open file is read from where it stands, or from its start if it stands at its end, as it
+    does just after being written. It is left open and, if it can seek, where it stood.
+    """
+    source = file if is_file(file) and not isinstance(file, (str, os.PathLike)) else as_path(file)
     try:
-        status = file.stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise InputError("is a folder, expected a file")
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError("is not a regular file")
-        if not status.st_size:
-            raise InputError("the file is empty")
-        with file.open("rb") as stream:
+        with ExitStack() as stack:
+            stream = _stream(source, stack)
+            if not file_size(stream):
+                raise InputError("the file is empty")
             yield stream
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
-    except (InputError, UnicodeEncodeError) as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{name_of(file)}: cannot be read: {error.strerror or error}") from error
+    except InputError as error:
+        raise type(error)(f"{name_of(file)}: {error}") from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"{name_of(file)}: {error}") from error
+
+
+def _stream(
+    source: Path | bytes | bytearray | memoryview | IO[bytes], stack: ExitStack
+) -> BinaryIO:
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return io.BytesIO(bytes(source))
+    if isinstance(source, Path):
+        mode = source.stat().st_mode
+        if stat.S_ISDIR(mode):
+            raise InputError("is a folder, expected a file")
+        if not stat.S_ISREG(mode):
+            raise InputError("is not a regular file")
+        return stack.enter_context(source.open("rb"))
+    if getattr(source, "closed", False):
+        raise InputError("the file is closed")
+    if not isinstance(source.read(0), bytes):
+        raise InputError("the file is open as text: open it with mode 'rb'")
+    if hasattr(source, "seekable") and source.seekable():
+        start = source.tell()
+        stack.callback(source.seek, start)
+        if start in (0, file_size(source)):
+            source.seek(0)
+            return cast("BinaryIO", source)
+    copy = io.BytesIO()
+    while block := source.read(1 << 20):
+        copy.write(block)
+        if copy.tell() > MAX_FILE_BYTES:
+            raise InputError(f"a stream may have at most {MAX_FILE_BYTES:,} bytes: give a path")
+    copy.seek(0)
+    return copy
 
 
 @contextmanager
@@ -59,16 +136,45 @@ def parsing(what: str) -> Iterator[None]:
         raise InputError(f"the {what} is cut off or damaged ({cause:.200})") from error
 
 
-def file_size(stream: BinaryIO) -> int:
-    return os.fstat(stream.fileno()).st_size
+def file_size(stream: IO[bytes]) -> int:
+    position = stream.tell()
+    stream.seek(0, os.SEEK_END)
+    size = stream.tell()
+    stream.seek(position)
+    return size
+
+
+def check_size(stream: BinaryIO, limit: int, what: str) -> None:
+    if (size := file_size(stream)) > limit:
+        raise InputError(f"{what} may have at most {limit:,} bytes, got {size:,}")
 
 
 def read_all(stream: BinaryIO, limit: int, what: str) -> bytes:
     """The whole file, unless it is longer than `limit` bytes."""
-    if (size := file_size(stream)) > limit:
-        raise InputError(f"{what} may have at most {limit:,} bytes, got {size:,}")
+    check_size(stream, limit, what)
     stream.seek(0)
     return stream.read()
+
+
+def first_character(head: bytes) -> bytes:
+    """The first ASCII character of a text in any Unicode encoding, after any white space."""
+    return head.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n")[:1]
+
+
+@contextmanager
+def as_text(stream: BinaryIO, errors: str = "strict") -> Iterator[TextIO]:
+    """A file in UTF-8, UTF-16 or UTF-32 as text, with its line ends as they are."""
+    stream.seek(0)
+    head = stream.read(4)
+    stream.seek(0)
+    encoding = next((name for start, name in _ENCODINGS if re.match(start, head)), "utf-8-sig")
+    text = io.TextIOWrapper(stream, encoding, errors, newline="")
+    try:
+        yield text
+    except UnicodeError as error:
+        raise InputError(f"is not valid {encoding.removesuffix('-sig').upper()} text") from error
+    finally:
+        text.detach()  # or it would close the caller's file
 
 
 def make_folder(path: FilePath) -> Path:

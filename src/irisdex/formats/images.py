@@ -1,90 +1,117 @@
-"""Eye images, from files or arrays, as upright 8-bit grey."""
+"""Eye images, from files, records or arrays, as upright 8-bit pixels."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irisdex.errors import InputError
-from irisdex.formats import iso, npy
-from irisdex.formats.files import FilePath, parsing, read_all, reading
+from irisdex.formats import decoding, iso, npy, records
+from irisdex.formats.decoding import Allowance
+from irisdex.formats.files import File, is_file, name_of, parsing, reading
+from irisdex.formats.stored import StoredImage
+from irisdex.templates import eye_label
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-    from PIL.ImageFile import ImageFile
-
-Grey = NDArray[np.uint8]
-
-MAX_PIXELS = 80_000_000
-MAX_FILE_BYTES = 1 << 30
-
-# Pillow has the first five loaded already; naming them first spares loading all the others.
-_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "JPEG2000", "WEBP")
-_CODESTREAM = b"\xff\x4f\xff\x51"
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"\0\0\0\x0cjP", _CODESTREAM)
-
-_EXIF_ORIENTATION = 0x0112
-_UPRIGHT: dict[object, tuple[bool, tuple[int, ...]]] = {
-    2: (False, (1,)),
-    3: (False, (0, 1)),
-    4: (False, (0,)),
-    5: (True, ()),
-    6: (True, (1,)),
-    7: (True, (0, 1)),
-    8: (True, (0,)),
-}
+Pixels = NDArray[np.uint8]
+#: An image file or iris record, an array or a Pillow image.
+ImageSource = File | ArrayLike
 
 
-class NotAnImageError(InputError):
-    """A file is in no image format that irisdex reads."""
+class UnreadableImageError(InputError):
+    """A sound record holds an iris image that cannot be decoded."""
 
 
-class Capture(NamedTuple):
+class EyeImage(NamedTuple):
     """One image of a file, and the eye that the file says it shows."""
 
-    pixels: Grey
+    pixels: Pixels
     eye: str | None
 
 
-def read_image(path: FilePath) -> Grey:
-    """The one image in a file, as a 2-D uint8 array. The content decides the format."""
-    captures = read_captures(path)
+def read_image(image: ImageSource, *, colour: bool = False) -> Pixels:
+    """The pixels that `read_captures` gives, for a file that holds one image."""
+    captures = read_captures(image, colour=colour)
     if len(captures) > 1:
-        raise InputError(f"{path}: holds {len(captures)} images, expected one")
+        name = name_of(cast("File", image))
+        raise InputError(f"{name}: holds {len(captures)} images, expected one")
     return captures[0].pixels
 
 
-def read_captures(path: FilePath) -> list[Capture]:
-    """Every image in a file: one, or all those of an ISO/IEC 19794-6 record."""
-    with reading(path) as stream:
-        head = stream.read(len(npy.MAGIC))
-        if head == npy.MAGIC and npy.is_picture(stream):
-            return [Capture(to_grey(npy.read_array(stream)), None)]
-        if not head.startswith(iso.MAGIC):
-            with open_image(stream) as image:
-                return [Capture(_decode(image, stream), None)]
-        captures: list[Capture] = []
-        budget = MAX_PIXELS
-        for part in iso.representations(read_all(stream, MAX_FILE_BYTES, "an image record")):
-            captures.append(Capture(_decode_representation(part, budget), part.eye))
-            budget -= captures[-1].pixels.size
-        return captures
+def read_captures(image: ImageSource, *, colour: bool = False) -> list[EyeImage]:
+    """Every image in a file or record, upright and as uint8. The content decides the format.
+
+    Parameters
+    ----------
+    image : path, bytes, open binary file, array or Pillow image
+    colour : bool, default False
+        Give a colour image as (height, width, 3), not as grey: RGB, except that an array keeps
+        its own order. `to_grey` makes of it what this call gives by default.
+    """
+    if not is_file(image):
+        return [EyeImage(_converted(image, colour), None)]
+    with reading(image) as stream:
+        if stream.read(len(npy.MAGIC)) == npy.MAGIC and npy.is_picture(stream):
+            return [EyeImage(_converted(npy.read_array(stream), colour), None)]
+        if records.is_record(stream):
+            return decode_stored(records.stored_images(stream), colour=colour)
+        pages = decoding.decode(stream, Allowance())
+        return [EyeImage(_converted(page, colour), None) for page in pages]
 
 
-def to_grey(image: ArrayLike) -> Grey:
-    """An image array as contiguous 2-D uint8.
+def decode_stored(images: Iterable[StoredImage], *, colour: bool) -> list[EyeImage]:
+    """Decode the images of one record."""
+    allowance = Allowance()
+    captures = []
+    for number, image in enumerate(images, 1):
+        try:
+            for page in _decode(image, allowance):
+                upright = np.flip(page, image.flipped_axes)
+                captures.append(EyeImage(_converted(upright, colour), image.eye))
+        except InputError as error:
+            raise UnreadableImageError(f"image {number} of the record: {error}") from error
+    return captures
+
+
+def image_record(pixels: ArrayLike, eye: str | None = None) -> bytes:
+    """An ISO/IEC 19794-6 record of just this image, without loss, and its eye."""
+    import cv2
+
+    image = _converted(pixels, colour=True)
+    _, png = cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)  # it takes BGR
+    return iso.png_record(png.tobytes(), image.shape, eye_label(eye))
+
+
+def to_grey(image: ArrayLike) -> Pixels:
+    """An image array or Pillow image as contiguous 2-D uint8.
 
     Takes (height, width), or 1 to 4 channels last or first. Alpha is dropped, and red and blue
     weigh the same, so RGB and BGR give one result. Whole numbers above 255 are cut to their
     top eight bits in use, floats from 0 to 1 are scaled, and other ranges are stretched.
     """
+    return _converted(image, colour=False)
+
+
+def _converted(image: Any, colour: bool) -> Pixels:
+    array = _checked(image)
+    if array.ndim == 2 or array.shape[2] < 3:
+        return np.ascontiguousarray(_eight_bits(array if array.ndim == 2 else array[..., 0]))
+    channels = _eight_bits(array[..., :3])
+    red, green, blue = np.moveaxis(channels, 2, 0)
+    if colour and not (np.array_equal(red, green) and np.array_equal(blue, green)):
+        return np.ascontiguousarray(channels)
+    return np.ascontiguousarray((green * np.uint16(2) + red + blue + 2) // 4, np.uint8)
+
+
+def _checked(image: Any) -> NDArray[Any]:
+    """An array of real numbers, with any channels last."""
     if hasattr(image, "getpalette"):
-        image = _pixels(image)  # type: ignore[arg-type]
+        Allowance().charge(*image.size)
+        with parsing("image"):
+            image = decoding.pillow_pixels(image)
     try:
         array = np.asarray(image)
     except ValueError as error:
@@ -98,92 +125,19 @@ def to_grey(image: ArrayLike) -> Grey:
             "an image must have shape (height, width) or (height, width, 1 to 4 channels), "
             f"got {array.shape}"
         )
-    _check_size(array.shape[1], array.shape[0], MAX_PIXELS)
-    if array.ndim == 3 and array.shape[2] >= 3:
-        red, green, blue = np.moveaxis(_eight_bits(array[..., :3]), 2, 0)
-        array = ((green * np.uint16(2) + red + blue + 2) >> 2).astype(np.uint8)
-    return np.ascontiguousarray(_eight_bits(array if array.ndim == 2 else array[..., 0]))
+    Allowance().charge(array.shape[1], array.shape[0])
+    return array
 
 
-@contextmanager
-def open_image(stream: BinaryIO, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile]:
-    """An image of which only the header has been read."""
-    from PIL import Image, UnidentifiedImageError
-
-    stream.seek(0)
-    with parsing("image"):
-        try:
-            image = Image.open(stream, formats=_FORMATS)
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-            raise InputError(f"an image may have at most {MAX_PIXELS:,} pixels") from error
-        except UnidentifiedImageError as error:
-            stream.seek(0)
-            if stream.read(8).startswith(_SIGNATURES):
-                raise InputError("the image is cut off, damaged or of an unusual kind") from error
-            raise NotAnImageError(
-                "not an image: expected PNG, JPEG, JPEG 2000, BMP, TIFF, PGM, GIF, WebP "
-                "or an ISO/IEC 19794-6 record"
-            ) from error
-        _check_size(*image.size, max_pixels)
-        yield image
-
-
-def _check_size(width: int, height: int, limit: int) -> None:
-    if width * height > limit:
-        whole = "an image" if limit == MAX_PIXELS else "the images of a record"
-        raise InputError(f"{whole} may have at most {MAX_PIXELS:,} pixels, got {width} x {height}")
-
-
-def _decode(image: ImageFile, stream: BinaryIO) -> Grey:
-    if _is_deep(image, stream):
-        import cv2
-
-        stream.seek(0)
-        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR  # these also follow the EXIF rotation
-        deep = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), flags)
-        if deep is None:
-            raise ValueError("its pixels cannot be decoded")
-        return to_grey(deep)
-    grey = to_grey(_pixels(image))
-    orientation = image.getexif().get(_EXIF_ORIENTATION)  # Pillow has already turned a TIFF
-    transposed, flipped_axes = _UPRIGHT.get(orientation, (False, ()))
-    return np.ascontiguousarray(np.flip(grey.T if transposed else grey, flipped_axes))
-
-
-def _is_deep(image: ImageFile, stream: BinaryIO) -> bool:
-    """Whether this is one of the images with more than 8 bits a channel that need OpenCV.
-
-    Of colour ones Pillow keeps the high byte, which leaves 10 bits nearly black; and it reads
-    PGM files with an unusual maximum a pixel at a time.
-    """
-    if image.format == "PPM" and image.tile[0].codec_name != "raw":
-        return True
-    if image.mode not in ("LA", "RGB", "RGBA"):
-        return False
-    if image.format == "JPEG2000":
-        stream.seek(0)
-        _, _, header = stream.read(1 << 20).partition(_CODESTREAM)
-        return header[38:39] > b"\x07"  # the first channel's depth, less one
-    return image.format in ("PNG", "TIFF") and ";16" in str(image.tile[0].args)
-
-
-def _pixels(image: Image) -> NDArray[Any]:
-    direct = image.mode in ("L", "LA", "RGB", "RGBA", "F") or image.mode.startswith("I")
-    return np.asarray(image if direct else image.convert("RGB"))
-
-
-def _decode_representation(part: iso.Representation, max_pixels: int) -> Grey:
-    if part.raw_shape is None:
-        stream = io.BytesIO(part.data)
-        with open_image(stream, max_pixels) as image:
-            pixels = _decode(image, stream)
+def _decode(image: StoredImage, allowance: Allowance) -> Iterator[NDArray[Any]]:
+    if image.raw_shape is None:
+        yield from decoding.decode(io.BytesIO(image.data), allowance)
     else:
-        _check_size(part.raw_shape[1], part.raw_shape[0], max_pixels)
-        pixels = to_grey(np.frombuffer(part.data, part.raw_dtype).reshape(part.raw_shape))
-    return np.ascontiguousarray(np.flip(pixels, part.flipped_axes))
+        allowance.charge(image.raw_shape[1], image.raw_shape[0])
+        yield np.frombuffer(image.data, image.raw_dtype).reshape(image.raw_shape).copy()
 
 
-def _eight_bits(array: NDArray[Any]) -> Grey:
+def _eight_bits(array: NDArray[Any]) -> Pixels:
     if array.dtype == np.uint8:
         return array
     low, high = float(array.min()), float(array.max())

@@ -4,30 +4,41 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from irisdex.errors import InputError
+from irisdex.formats.decoding import MAX_IMAGES
+from irisdex.formats.stored import (
+    NoIrisInRecordError,
+    StoredImage,
+    code_of_eye,
+    eye_of_code,
+    flipped_axes,
+    raw_image,
+)
 
 MAGIC = b"IIR\0"
-MAX_IMAGES = 1000
 
-_EYES = {0: None, 1: "R", 2: "L"}
 _RAW_CHANNELS = {2: 1, 4: 3}
 _JPEG_LS_2005 = (10, 12)
-_FLIPPED = 2
 
 
-class Representation(NamedTuple):
-    """One image of a record, not yet decoded."""
+def png_record(png: bytes, shape: tuple[int, ...], eye: str | None) -> bytes:
+    """A record of the 2011 edition that holds one upright PNG of this array shape."""
+    unknown_time, no_quality, uncropped, upright_and_lossless = b"\xff" * 9, 0, 1, 0b01000101
+    code, depth = (14, 8) if len(shape) == 2 else (16, 24)
+    height, width = (side if side <= 0xFFFF else 0 for side in shape[:2])
+    fields = struct.pack(
+        ">9s5xBHBBBBHHB2x4s12xI",
+        *(unknown_time, no_quality, 1, code_of_eye(eye), uncropped, code, upright_and_lossless),
+        *(width, height, depth, b"\xff" * 4, len(png)),  # the roll angle is unknown
+    )
+    length = 4 + len(fields) + len(png)
+    header = struct.pack(">4s4sIHxBI", MAGIC, b"020\0", 16 + length, 1, eye is not None, length)
+    return header + fields + png
 
-    eye: str | None
-    data: memoryview
-    flipped_axes: tuple[int, ...]
-    raw_shape: tuple[int, int, int] | None  # None: `data` is a whole image file
-    raw_dtype: str
 
-
-def representations(record: bytes) -> list[Representation]:
+def stored_images(record: bytes | memoryview) -> list[StoredImage]:
     """The images of a record, after checking every length against the bytes at hand."""
     fields = _Fields(record)
     _, version, length = fields.take("4s4sI", "header")
@@ -48,14 +59,14 @@ def representations(record: bytes) -> list[Representation]:
         if len(found) > MAX_IMAGES:
             raise InputError(f"an ISO record may hold at most {MAX_IMAGES} images")
     if not found:
-        raise InputError("the ISO record holds no image")
+        raise NoIrisInRecordError("the ISO record holds no image")
     return found
 
 
 class _Fields:
     """Reads big-endian fields in order."""
 
-    def __init__(self, record: bytes) -> None:
+    def __init__(self, record: bytes | memoryview) -> None:
         self.record, self.position = memoryview(record), 0
 
     def take(self, layout: str, what: str) -> tuple[Any, ...]:
@@ -72,7 +83,7 @@ class _Fields:
         return block
 
 
-def _edition_2011(fields: _Fields) -> Iterator[Representation]:
+def _edition_2011(fields: _Fields) -> Iterator[StoredImage]:
     (count,) = fields.take("H2x", "header")
     for _ in range(count):
         # The representation's own length is skipped: NIST's sample understates it.
@@ -84,7 +95,7 @@ def _edition_2011(fields: _Fields) -> Iterator[Representation]:
         yield _image(fields.block(length, "image"), eye, code, properties, width, height, depth)
 
 
-def _edition_2005(fields: _Fields) -> Iterator[Representation]:
+def _edition_2005(fields: _Fields) -> Iterator[StoredImage]:
     eyes, properties, code, width, height, depth, polar = fields.take("2xB2xH2xHHHBB16x", "header")
     if polar:
         raise InputError("the ISO record holds unwrapped (polar) images, expected whole eyes")
@@ -99,19 +110,9 @@ def _edition_2005(fields: _Fields) -> Iterator[Representation]:
 
 def _image(
     data: memoryview, eye: int, code: int, properties: int, width: int, height: int, depth: int
-) -> Representation:
-    if eye not in _EYES:
-        raise InputError(f"expected eye label 0, 1 or 2 in the ISO record, got {eye}")
-    orientations = {1: properties & 3, 0: properties >> 2 & 3}
-    flipped = tuple(axis for axis, value in orientations.items() if value == _FLIPPED)
-    if code not in _RAW_CHANNELS:
-        return Representation(_EYES[eye], data, flipped, None, "")
-    channels = _RAW_CHANNELS[code]
-    # Writers of colour records state the depth of either a pixel or a channel.
-    sample_bytes = 2 if 8 < (depth // channels if depth > 16 else depth) <= 16 else 1
-    if not data or len(data) != width * height * channels * sample_bytes:
-        raise InputError(
-            f"the ISO record claims a raw image of {width} x {height} pixels and {depth} bits, "
-            f"and holds {len(data):,} bytes for it"
-        )
-    return Representation(_EYES[eye], data, flipped, (height, width, channels), f">u{sample_bytes}")
+) -> StoredImage:
+    flipped = flipped_axes(horizontal=properties & 3, vertical=properties >> 2 & 3)
+    image = StoredImage(eye_of_code(eye, "ISO record"), data, flipped)
+    if code in _RAW_CHANNELS:
+        return raw_image(image, width, height, _RAW_CHANNELS[code], depth, "ISO record")
+    return image

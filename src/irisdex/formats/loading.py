@@ -10,8 +10,8 @@ import numpy as np
 
 from irisdex.errors import InputError
 from irisdex.formats import iso, masek, npy, open_iris, sets, usit
+from irisdex.formats.decoding import NotAnImageError
 from irisdex.formats.files import FilePath, as_path, read_all, reading
-from irisdex.formats.images import NotAnImageError
 from irisdex.formats.masks import NO_MASKS, MaskRule, masks_near
 from irisdex.templates import Templates
 

@@ -30,7 +30,7 @@ _QUALITY = "quality_"
 _TEXTS = ("names", "ids", "eyes")
 
 
-class Batch(NamedTuple):
+class SetPart(NamedTuple):
     """Consecutive templates of a set, and their people's ids if the set states them."""
 
     ids: Sequence[str] | None
@@ -43,13 +43,13 @@ def count_templates(path: FilePath) -> int:
         return archive.count
 
 
-def read_set(path: FilePath) -> Batch:
+def read_set(path: FilePath) -> SetPart:
     """A whole set."""
     with _opened(path) as archive:
         return archive.take(archive.count)
 
 
-def read_batches(path: FilePath, size: int | None = None) -> Iterator[Batch]:
+def read_batches(path: FilePath, size: int | None = None) -> Iterator[SetPart]:
     """A set in batches of `size` templates (by default, 32 to 128 MB), in bounded memory.
 
     The checksums are verified before the first batch, so damaged bits are never handed out.
@@ -138,7 +138,7 @@ class _Archive:
         batch_bytes = min(max(total // 16, _BATCH_BYTES), 4 * _BATCH_BYTES)
         self.batch_size = min(max(self.count * batch_bytes // total, 1), _MAX_BATCH)
 
-    def take(self, count: int) -> Batch:
+    def take(self, count: int) -> SetPart:
         """The next `count` templates."""
         arrays = {
             name: column.all() if self._single else column.rows(count)
@@ -151,9 +151,9 @@ class _Archive:
         quality = {name.removeprefix(_QUALITY): values for name, values in arrays.items()}
         labels: dict[str, Any] = {**self._kind, **texts, "quality": quality}
         if self._packed_shape is None:
-            return Batch(ids, Templates(codes, masks, **labels))
+            return SetPart(ids, Templates(codes, masks, **labels))
         templates = Templates.from_packed(codes, masks, self._packed_shape, **labels)
-        return Batch(ids, templates if _hides_bits(templates) else templates.without_masks())
+        return SetPart(ids, templates if _hides_bits(templates) else templates.without_masks())
 
     def verify(self) -> None:
         from concurrent.futures import ThreadPoolExecutor

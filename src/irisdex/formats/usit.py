@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.errors import InputError
+from irisdex.formats.decoding import image_size, open_image
 from irisdex.formats.files import parsing
-from irisdex.formats.images import open_image
 
 ENCODER = "usit"
 
@@ -19,8 +19,8 @@ _SIZE = (1280, 1)
 
 def is_code(stream: BinaryIO) -> bool:
     """Whether an image file is a single line of pixels, as no picture of an eye is."""
-    with open_image(stream) as image:
-        return image.height == 1 and image.width > 1
+    width, height = image_size(stream)
+    return height == 1 and width > 1
 
 
 def read_bits(stream: BinaryIO) -> NDArray[np.uint8]:

@@ -3,12 +3,12 @@
 from irisdex.sources.finding import find
 from irisdex.sources.labelled import Labelled, read_labelled
 from irisdex.sources.layout import LayoutError, LayoutGuard, check_names
+from irisdex.sources.manifest import attributes_of
 from irisdex.sources.options import Options
 from irisdex.sources.reading import preview, read
-from irisdex.sources.records import Batch, Entry, Failure, Outcome, Samples, batched, rounds
+from irisdex.sources.records import Entry, Failure, Outcome, Outcomes, Samples, batched, rounds
 
 __all__ = [
-    "Batch",
     "Entry",
     "Failure",
     "Labelled",
@@ -16,7 +16,9 @@ __all__ = [
     "LayoutGuard",
     "Options",
     "Outcome",
+    "Outcomes",
     "Samples",
+    "attributes_of",
     "batched",
     "check_names",
     "find",

@@ -43,6 +43,8 @@ def find(
         path = as_path(source)
         if len(given) == 1 or not _is_swept_in(path):
             found += _expand(os.fspath(source), path, options, skipped)
+    if options.attributes and all(isinstance(e, Entry) and e.attributes is None for e in found):
+        raise InputError("attributes come from a manifest's columns, and no source is a manifest")
     files = {item.path: Path(item.path) for item in found if isinstance(item, Entry)}
     masks = MaskRule(options.mask_pattern).masks_among(list(files.values()))
     return [item for item in found if isinstance(item, Failure) or files[item.path] not in masks]
@@ -59,7 +61,7 @@ def _expand(
     if path.suffix.lower() not in manifest.SUFFIXES:
         return [_entry(source, path.name, options)]
     try:
-        rows = manifest.read_manifest(source)
+        rows = manifest.read_manifest(source, options)
     except InputError as error:
         entry = _entry(source, path.name, options)
         return [entry if _is_readable(source) else entry._replace(id="").failure(error)]
@@ -77,13 +79,6 @@ def _is_swept_in(path: Path) -> bool:
     """Whether a path is clutter that came along with a shell's ``folder/*``."""
     clutter = bool(_CLUTTER.fullmatch(path.name)) and os.path.isfile(path)  # noqa: PTH113
     return clutter and not _is_readable(str(path))
-
-
-def _is_manifest(path: str) -> bool:
-    try:
-        return bool(manifest.read_manifest(path))
-    except InputError:
-        return False
 
 
 def _is_readable(path: str) -> bool:
@@ -112,7 +107,9 @@ def _walk(
             continue
         if os.path.isdir(child):  # noqa: PTH112
             yield from _walk(child.path, f"{prefix}{child.name}/", options, closed)
-        elif child.name.lower().endswith(manifest.SUFFIXES) and _is_manifest(child.path):
+        elif child.name.lower().endswith(manifest.SUFFIXES) and manifest.is_manifest(
+            child.path, options
+        ):
             yield Failure(
                 child.path, "is a manifest: to use its ids, give it in place of the folder"
             )

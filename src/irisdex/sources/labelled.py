@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
+from irisdex.grouping import group_members
 from irisdex.sources.finding import find
 from irisdex.sources.layout import check_names
 from irisdex.sources.options import Options
 from irisdex.sources.reading import Progress, read
-from irisdex.sources.records import Batch, Failure
+from irisdex.sources.records import Failure, Outcomes
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def read_labelled(
         if progress:
             progress(done, total)
 
-    _, failures, samples = Batch.of(read(found, options, executor=executor, progress=count))
+    _, failures, samples = Outcomes.of(read(found, options, executor=executor, progress=count))
     if samples is None:
         raise InputError(f"no template could be read{f': {failures[0]}' if failures else ''}")
     present = {*samples.ids, *(failure.id for failure in failures)}
@@ -96,8 +97,6 @@ def read_labelled(
 
 def _merged(merge: Mapping[str, str]) -> dict[str, str]:
     """Follows chains such as c to b and b to a."""
-    same: dict[str, str] = {}
-    for alias, person in merge.items():
-        old, new = same.get(alias, alias), same.get(person, person)
-        same = {key: new if value == old else value for key, value in same.items()} | {old: new}
-    return same
+    # A group goes by its first member: an id that others count as and that counts as no other.
+    kept = [person for person in merge.values() if person not in merge]
+    return group_members(dict.fromkeys([*kept, *merge.values(), *merge]), merge.items())

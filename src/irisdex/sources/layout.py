@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import irisdex
 from irisdex.errors import InputError
+from irisdex.grouping import group_members
 from irisdex.sources.naming import EYE_FOLDERS, eye_of_folder, from_folders, stem
 from irisdex.sources.records import Entry, Failure, Samples
-
-Member = TypeVar("Member", bound=Hashable)
 
 _IDS_CHECKED = _FOLDERS_CHECKED = 16
 _CAPTURES_CHECKED = 24
@@ -172,7 +171,7 @@ def _gives_id(name: str, person: str) -> bool:
 
 def _look(own: Samples, alone: bool) -> _Look:
     """How many people one id's captures show. It is `alone` if the source has no other id."""
-    eye_of = _groups(*_links(own, _SAME_EYE_RATE))
+    eye_of = group_members(*_links(own, _SAME_EYE_RATE))
     sides: dict[str | None, Counter[int]] = defaultdict(Counter)
     tags: dict[int, set[str]] = defaultdict(set)
     for at, eye in eye_of.items():
@@ -217,7 +216,7 @@ def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str
     everyone = {ids[at] for at in usable}
     # A copy of a file is a duplicate to be found later, and says nothing about the layout.
     retaken = [(ids[a], ids[b]) for a, b in twins if (codes[a] != codes[b]).any()]
-    people = Counter(_groups(everyone, retaken).values()).values()
+    people = Counter(group_members(everyone, retaken).values()).values()
     example = "such as {!r} and {!r}".format(*(ids[at] for at in twins[0])) if twins else ""
     if everyone and not samples.in_set and not any(from_folders(n)[1] for n in samples.names):
         flat = folder is not None and not any("/" in name for name in samples.names)
@@ -231,17 +230,6 @@ def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str
             f"most ids share an eye with another, {example}: `irisdex dedupe` lists them"
         )
     return None
-
-
-def _groups(
-    members: Iterable[Member], links: Iterable[tuple[Member, Member]]
-) -> dict[Member, Member]:
-    """For each member, one that stands for all that are linked to it."""
-    group = {member: member for member in members}
-    for a, b in links:
-        if (old := group[a]) != (new := group[b]):
-            group = {member: new if root == old else root for member, root in group.items()}
-    return group
 
 
 def _links(samples: Samples, rate: float | None) -> tuple[list[int], list[tuple[int, int]]]:

@@ -24,6 +24,9 @@ class Options:
     id : the one person whom all sources show
     eye : "L" or "R", for every file that does not state its own
     pattern : takes id and eye from file names, such as ``"S{id}{eye}#"``
+    id_column : the heading of a manifest's column of ids, where several could be it
+    attributes : the headings of a manifest's columns to keep for `attributes_of`, or True for all
+    keep_images : fills `Samples.images`
     mask_pattern, scales : as in `irisdex.load`
     encoder : the encoder's name, for templates whose files name none
     features : as in `irisdex.encode`
@@ -33,6 +36,9 @@ class Options:
     id: str | None = None
     eye: str | None = None
     pattern: str | None = None
+    id_column: str | None = None
+    attributes: bool | Sequence[str] = False
+    keep_images: bool = False
     mask_pattern: str | None = None
     scales: int = 1
     encoder: str | None = None
@@ -44,6 +50,8 @@ class Options:
             raise InputError(f"an id must be some text, got {self.id!r}")
         if self.id is not None and self._pattern is not None:
             raise InputError("give an id or a pattern, not both")
+        if isinstance(self.attributes, str):
+            raise InputError(f"attributes must be a list of headings, got {self.attributes!r}")
         if self.jobs is not None:
             whole("jobs", self.jobs, 1, 1024)
         whole("scales", self.scales, 1)

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 _WORTH_A_POOL = 0.8  # seconds of work left; starting the workers takes about a third of that
 _TASK_ITEMS = 8
 _TASKS_AHEAD = 1024
+_BYTES_AHEAD = 256 << 20
 _ONE_THREAD = dict.fromkeys(
     ("OPENCV_FOR_THREADS_NUM", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
@@ -33,11 +34,17 @@ def ordered_map(
     items: Sequence[Item],
     jobs: int | None = None,
     executor: Executor | None = None,
+    weigh: Callable[[Result], int] | None = None,
 ) -> Generator[Result, None, None]:
-    """`function` of each item, on `executor` if given, else in up to `jobs` processes."""
+    """`function` of each item, on `executor` if given, else in up to `jobs` processes.
+
+    `weigh` gives the bytes in a result, where results may be too large to let pile up.
+    """
     if executor is not None:
-        yield from _submitted(function, items, executor, _TASK_ITEMS)
+        yield from _submitted(function, items, executor, _TASK_ITEMS, 2, weigh)
         return
+    if _is_daemon():
+        jobs = 1
     done, spent = 0, 0.0
     while done < len(items) and not _wants_pool(jobs, done, spent, len(items) - done):
         start = time.perf_counter()
@@ -46,7 +53,7 @@ def ordered_map(
         done += 1
         yield result
     if done < len(items):
-        yield from _pooled(function, items[done:], jobs)
+        yield from _pooled(function, items[done:], jobs, weigh)
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -60,6 +67,13 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield ready.pop()
 
 
+def _is_daemon() -> bool:
+    """Whether this process may have no children, as a worker of `multiprocessing.Pool`."""
+    import multiprocessing
+
+    return multiprocessing.current_process().daemon
+
+
 def _wants_pool(jobs: int | None, done: int, spent: float, left: int) -> bool:
     if jobs is not None or left < 2:
         return left > 1 and jobs != 1
@@ -67,7 +81,10 @@ def _wants_pool(jobs: int | None, done: int, spent: float, left: int) -> bool:
 
 
 def _pooled(
-    function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    jobs: int | None,
+    weigh: Callable[[Result], int] | None,
 ) -> Iterator[Result]:
     # Unlike the standard pool, loky starts clean workers without importing the caller's script.
     import loky
@@ -82,7 +99,7 @@ def _pooled(
     finished = False
     try:
         size = min(max(len(items) // (4 * workers), 1), _TASK_ITEMS)
-        yield from _submitted(function, items, pool, size)
+        yield from _submitted(function, items, pool, size, workers, weigh)
         finished = True
     except loky.BrokenProcessPool as error:
         raise IrisdexError(
@@ -94,13 +111,25 @@ def _pooled(
 
 
 def _submitted(
-    function: Callable[[Item], Result], items: Sequence[Item], executor: Executor, size: int
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    executor: Executor,
+    size: int,
+    workers: int,
+    weigh: Callable[[Result], int] | None,
 ) -> Iterator[Result]:
+    """Submit tasks of `size` items, ahead of the caller by as many as fit in memory."""
     pending: deque[Future[list[Result]]] = deque()
+    ahead, heaviest = _TASKS_AHEAD, 0
+    if weigh is not None:
+        size, ahead = 1, workers  # until a result shows how much they weigh
     for start in range(0, len(items), size):
         pending.append(executor.submit(_each, function, items[start : start + size]))
-        if len(pending) == _TASKS_AHEAD:
-            yield from pending.popleft().result()
+        while len(pending) > ahead:
+            results = pending.popleft().result()
+            if weigh is not None and (heaviest := max(heaviest, sum(map(weigh, results)))):
+                ahead = min(max(_BYTES_AHEAD // heaviest, workers), _TASKS_AHEAD)
+            yield from results
     while pending:
         yield from pending.popleft().result()
 

@@ -61,7 +61,9 @@ def read(
     options = options or Options()
     _check_features(options, kind)
     done, total = 0, len(found)
-    results = ordered_map(partial(_read_file, options, kind), found, options.jobs, executor)
+    read_file = partial(_read_file, options, kind)
+    weigh = _image_bytes if options.keep_images else None
+    results = ordered_map(read_file, found, options.jobs, executor, weigh)
     with closing(results):
         for entry, result in zip(found, results, strict=True):
             outcomes: Iterable[Outcome]
@@ -148,6 +150,11 @@ def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> l
         return [entry.failure(error)]
 
 
+def _image_bytes(result: list[Outcome] | _Set) -> int:
+    outcomes = () if isinstance(result, _Set) else result
+    return sum(outcome.image_bytes for outcome in outcomes if isinstance(outcome, Samples))
+
+
 def _own(encoder: str | None) -> str:
     from irisdex.encoder import ENCODERS
 
@@ -162,7 +169,7 @@ def _own(encoder: str | None) -> str:
 
 def _encode(entry: Entry, options: Options, features: str | None) -> list[Outcome]:
     person = options.person(entry)
-    captures = formats.read_captures(entry.path)
+    captures = formats.read_captures(entry.path, colour=True)
     several = len(captures) > 1
     outcomes: list[Outcome] = []
     for number, (pixels, stated_eye) in enumerate(captures, 1):
@@ -173,8 +180,9 @@ def _encode(entry: Entry, options: Options, features: str | None) -> list[Outcom
             cause = f"image {number} of {len(captures)}: " * several + str(error)
             outcomes.append(Failure(entry.path, cause, person, eye, no_iris=True))
         else:
+            images = [formats.image_record(pixels, eye)] if options.keep_images else None
             outcomes.append(
-                Samples(template, [person], [entry.path], encoded=True, stated=entry.stated)
+                Samples(template, [person], [entry.path], True, stated=entry.stated, images=images)
             )
     return outcomes
 

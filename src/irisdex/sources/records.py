@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from irisdex.sources.naming import each_from_folders
 from irisdex.templates import Templates
+
+_IMAGE_BYTES_A_BATCH = 128 << 20
 
 
 class Entry(NamedTuple):
@@ -24,6 +26,7 @@ class Entry(NamedTuple):
     eye: str | None
     stated: bool = False  # the user gave the id, so it also stands for all that a set holds
     listed: bool = False  # it was found in a folder
+    attributes: Mapping[str, str] | None = None  # its manifest row's further cells, if asked for
 
     @property
     def folder(self) -> str:
@@ -58,6 +61,8 @@ class Samples:
     encoded: bool = False  # some were made from images just now
     in_set: bool = False  # some come from a template set
     stated: bool = False  # all ids were given outright, not taken from names
+    # With `Options.keep_images`, each template's `formats.image_record`, if it had an image.
+    images: Sequence[bytes | None] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,11 +71,17 @@ class Samples:
     def names(self) -> Sequence[str]:
         return self.templates.names or ()
 
+    @property
+    def image_bytes(self) -> int:
+        return sum(len(image) for image in self.images or () if image)
+
     def take(self, positions: ArrayLike) -> Samples:
         """The samples at these positions."""
         rows = np.asarray(positions, np.intp)
         ids, origins = ([texts[at] for at in rows.tolist()] for texts in (self.ids, self.origins))
-        return replace(self, templates=self.templates[rows], ids=ids, origins=origins)
+        images = None if self.images is None else [self.images[at] for at in rows.tolist()]
+        templates = self.templates[rows]
+        return replace(self, templates=templates, ids=ids, origins=origins, images=images)
 
     def failure(self, at: int, cause: str) -> Failure:
         """One of these samples, turned away."""
@@ -79,12 +90,15 @@ class Samples:
     def unusual_ids(self) -> list[str]:
         """The ids as a template set states them: empty wherever the name gives the same."""
         pairs = zip(self.ids, each_from_folders(self.names)[0], strict=True)
-        return [person * (person != usual) for person, usual in pairs]
+        return ["" if person == usual else person for person, usual in pairs]
 
     @classmethod
     def concatenate(cls, parts: Sequence[Samples]) -> Samples:
         if len(parts) == 1:
             return parts[0]
+        images = None
+        if any(part.images is not None for part in parts):
+            images = [image for part in parts for image in part.images or [None] * len(part)]
         return cls(
             Templates.concatenate(part.templates for part in parts),
             [person for part in parts for person in part.ids],
@@ -92,13 +106,14 @@ class Samples:
             any(part.encoded for part in parts),
             any(part.in_set for part in parts),
             all(part.stated for part in parts),
+            images,
         )
 
 
 Outcome = Samples | Failure
 
 
-class Batch(NamedTuple):
+class Outcomes(NamedTuple):
     """Consecutive outcomes; and among them the failures, and all samples joined."""
 
     outcomes: list[Outcome]
@@ -106,7 +121,7 @@ class Batch(NamedTuple):
     samples: Samples | None
 
     @classmethod
-    def of(cls, outcomes: Iterable[Outcome]) -> Batch:
+    def of(cls, outcomes: Iterable[Outcome]) -> Outcomes:
         items = list(outcomes)
         parts = [item for item in items if isinstance(item, Samples)]
         failures = [item for item in items if isinstance(item, Failure)]
@@ -139,25 +154,31 @@ def rounds(found: Sequence[Entry | Failure]) -> list[list[Entry | Failure]]:
 
 def batched(
     outcomes: Iterable[Outcome], size: int, *, whole_people: bool = False
-) -> Iterator[Batch]:
+) -> Iterator[Outcomes]:
     """Gather outcomes into batches of at least `size` templates and failures, but for the last.
 
-    With `whole_people`, consecutive files of one person stay together, up to twice that size.
+    A batch is also full once its kept images take 128 MiB. With `whole_people`, consecutive
+    files of one person stay together, until the batch is twice full.
     """
     held: list[Outcome] = []
-    count, person = 0, None
+    count, image_bytes, person = 0, 0, None
+
+    def fullness() -> float:
+        return max(count / size, image_bytes / _IMAGE_BYTES_A_BATCH)
+
     for outcome in outcomes:
         samples = outcome if isinstance(outcome, Samples) else None
-        if count >= size and samples and samples.ids[0] != person:
-            yield Batch.of(held)
-            held, count = [], 0
+        if fullness() >= 1 and samples and samples.ids[0] != person:
+            yield Outcomes.of(held)
+            held, count, image_bytes = [], 0, 0
         held.append(outcome)
         count += len(samples) if samples else 1
-        person = samples.ids[-1] if samples else person
-        if count >= size and (
-            not whole_people or count >= 2 * size or (samples and samples.in_set)
-        ):
-            yield Batch.of(held)
-            held, count = [], 0
+        if samples:
+            person = samples.ids[-1]
+            image_bytes += samples.image_bytes
+        waits_for_person = whole_people and not (samples and samples.in_set)
+        if fullness() >= (2 if waits_for_person else 1):
+            yield Outcomes.of(held)
+            held, count, image_bytes = [], 0, 0
     if held:
-        yield Batch.of(held)
+        yield Outcomes.of(held)
