@@ -8,11 +8,15 @@ from irisdex.encoder import trace
 from irisdex.encoder.eyelids import Level
 from irisdex.encoder.features import DyadicWavelet, LogGabor, SteadyPhase
 from irisdex.encoder.geometry import Boundary, Lid, Pyramid, blur_around
-from irisdex.encoder.sensor import Destripe, without_padding
+from irisdex.encoder.sensor import Destripe, inside_padding
 from irisdex.encoder.texture import Texture, Unwrap, sheet
 from irisdex.synthetic import eye_image, eye_scene
 
 NO_LIDS = Lid(0, -1000, 0, 0), Lid(0, 1000, 0, 0)
+
+
+def without_padding(image):
+    return image[inside_padding(image)]
 
 
 def random_texture(seed, smoothness=1.5):

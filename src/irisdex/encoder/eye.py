@@ -12,6 +12,9 @@ from irisdex.encoder.locate import PupilSearch
 
 Eye = tuple[Boundary, Boundary]
 
+_RIVAL = 0.25  # A spot with this share of the best one's support may be another eye's pupil.
+_SECOND_EYE = 0.12  # The `likeness` at which it is worth a closer look.
+
 
 @dataclass(frozen=True)
 class EyeFinder:
@@ -27,15 +30,30 @@ class EyeFinder:
     #: How many times likelier a later fit must be; the best of many equal ones is only lucky.
     margin: float = 1.03
 
-    def __call__(self, pyramid: Pyramid) -> Eye | None:
-        """The pupil and the iris, or None if nothing in the image is like them."""
-        score, eye = self._among(pyramid, self.search(pyramid.image))
+    def __call__(self, pyramid: Pyramid) -> list[Eye]:
+        """The pupil and iris most like an eye, then any others of its size; empty if none is."""
+        spots = self.search(pyramid.image)
+        score, eye = self._among(pyramid, spots)
         if score < self.doubtful and pyramid.image.size > 2 * self.search.pixels:
             finer = replace(self.search, pixels=6 * self.search.pixels, per_octave=12)
-            other_score, other = self._among(pyramid, finer(pyramid.image))
+            finer_spots = finer(pyramid.image)
+            other_score, other = self._among(pyramid, finer_spots)
             if other_score > score:
-                return other
-        return eye
+                eye, spots = other, finer_spots
+        return [] if eye is None else self._with_others(pyramid, eye, spots)
+
+    def _with_others(self, pyramid: Pyramid, eye: Eye, spots: list[Boundary]) -> list[Eye]:
+        """Few images of one eye have a second spot that passes the cheap tests here."""
+        eyes, (pupil, iris) = [eye], eye
+        for spot in spots[:8]:
+            if spot.support < _RIVAL * spots[0].support:
+                break
+            apart = min(np.hypot(spot.x - each.x, spot.y - each.y) for _, each in eyes)
+            if apart > 2 * iris.radius and 0.5 * pupil.radius < spot.radius < 1.3 * iris.radius:
+                score, other = self._among(pyramid, [spot])
+                if other and score > _SECOND_EYE and 0.7 < other[1].radius / iris.radius < 1.4:
+                    eyes.append(other)
+        return eyes
 
     def _among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
         best: tuple[float, Eye | None] = 0.0, None

@@ -14,7 +14,7 @@ from irisdex.encoder.texture import sheet
 Colour = tuple[int, int, int]
 
 _WIDTH, _MARGIN, _LINE = 1024, 16, 25
-_VIEW = 640, 480
+_VIEW = 600, 525
 _PAPER, _INK = (250, 250, 250), (40, 40, 40)
 # Okabe and Ito's colours, which readers with colour blindness can tell apart; blue first.
 _BOUNDARY, _LID, _MASK = (66, 228, 240), (233, 180, 86), (0, 94, 213)
@@ -86,13 +86,22 @@ def _eye(trace: Trace) -> Array:
 def _figures(trace: Trace) -> Array:
     """The quality figures and the key to the colours."""
     canvas = _blank(_VIEW[1], _WIDTH - _VIEW[0])
-    for row, (name, value) in enumerate(trace.quality.items()):
-        _write(canvas, name, 24, row)
-        _write(canvas, f"{value:.1f}", canvas.shape[1], row, right=True)
-    key = (_BOUNDARY, "pupil and iris"), (_LID, "eyelids"), (_MASK, "masked")
-    for row, (colour, name) in enumerate(key if trace.quality else (), 16):
-        canvas[row * _LINE + 6 : row * _LINE + 20, 24:48] = colour
-        _write(canvas, name, 58, row)
+    if not trace.quality:
+        return canvas
+    edge = canvas.shape[1]
+    _write(canvas, "least", edge, 0, right=True)
+    for row, (name, value) in enumerate(trace.quality.items(), 1):
+        failed = name in trace.failed
+        colour = _MASK if failed else _INK
+        _write(canvas, f"{name}  FAILS" if failed else name, 24, row, colour)
+        _write(canvas, f"{value:.1f}", edge - 70, row, colour, right=True)
+        if name in trace.limits:
+            _write(canvas, f"{trace.limits[name]:g}", edge, row, colour, right=True)
+    row = len(canvas) // _LINE - 1
+    key = (_BOUNDARY, "pupil and iris", 24), (_LID, "eyelids", 200), (_MASK, "masked", 320)
+    for colour, name, left in key:
+        canvas[row * _LINE + 6 : row * _LINE + 20, left : left + 24] = colour
+        _write(canvas, name, left + 32, row)
     return canvas
 
 

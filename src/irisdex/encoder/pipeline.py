@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from irisdex.encoder.colour import overexposed, red_channel
 from irisdex.encoder.eye import EyeFinder
 from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
 from irisdex.encoder.quality import NO_IRIS, Gate, measure
-from irisdex.encoder.sensor import Destripe, without_padding
+from irisdex.encoder.sensor import Destripe, inside_padding
 from irisdex.encoder.texture import COLUMNS, Texture, Unwrap
+from irisdex.formats.images import to_grey
 from irisdex.templates import Templates
 
 Features = Callable[[Texture], tuple[Array, Array]]
@@ -22,18 +24,31 @@ Features = Callable[[Texture], tuple[Array, Array]]
 class Trace:
     """What each stage made of one image. Stages that were not reached leave None."""
 
-    #: The image less any plain frame. The curves' coordinates refer to it.
+    #: The pixels that were given; of a frame with two eyes, this eye's part.
+    source: Array
+    #: The grey image less any plain frame. The curves' coordinates refer to it.
     image: Array
+    #: "L" or "R", if the file or the frame says which eye this is.
+    eye: str | None = None
+    #: Where `source` seems to show an iris. The first is the one that was traced.
+    irises: list[Boundary] = field(default_factory=list)
     pupil: Boundary | None = None
     iris: Boundary | None = None
     #: The upper and the lower lid.
     lids: tuple[Lid, Lid] | None = None
     texture: Texture | None = None
     quality: dict[str, float] = field(default_factory=dict)
+    #: The least value that the encoder accepts, for each quality figure that has one.
+    limits: dict[str, float] = field(default_factory=dict)
     #: Set if the image was accepted.
     template: Templates | None = None
     #: Set if it was not: why, and what to do.
     refusal: str | None = None
+
+    @property
+    def failed(self) -> list[str]:
+        """The quality figures that are under their limits."""
+        return [name for name, least in self.limits.items() if not self.quality[name] >= least]
 
 
 @dataclass(frozen=True)
@@ -49,23 +64,39 @@ class Encoder:
     features: Features
     #: None leaves the code as the image has it.
     level: Level | None = None
+    #: Whether to read a colour image's red channel, in which a dark iris shows its pattern best.
+    red: bool = False
 
-    def __call__(self, image: Array) -> Trace:
-        """Run every stage on a 2-D uint8 image."""
+    def __call__(self, pixels: Array) -> Trace:
+        """Run every stage on a uint8 image of one eye, grey or with three channels last."""
+        if pixels.ndim == 2:
+            return self._trace(pixels, pixels)
+        if self.red and (red := red_channel(pixels)) is not None:
+            trace = self._trace(pixels, red)
+            if trace.template is not None and trace.texture and not overexposed(trace.texture):
+                return trace
+        return self._trace(pixels, to_grey(pixels))
+
+    def _trace(self, source: Array, image: Array) -> Trace:
         if refusal := self.gate.frame(image):
-            return Trace(image, refusal=refusal)
-        trace = Trace(without_padding(image))
+            return Trace(source, image, refusal=refusal)
+        rows, columns = inside_padding(image)
+        trace = Trace(source, np.ascontiguousarray(image[rows, columns]))
         pyramid = Pyramid(trace.image)
-        eye = self.eye(pyramid)
-        if eye is None:
+        eyes = self.eye(pyramid)
+        if not eyes:
             trace.refusal = NO_IRIS
             return trace
-        trace.pupil, trace.iris = eye
+        trace.irises = [
+            replace(iris, x=iris.x + columns.start, y=iris.y + rows.start) for _, iris in eyes
+        ]
+        trace.pupil, trace.iris = eye = eyes[0]
         if (even := self.destripe(trace.image, trace.iris)) is not trace.image:
             pyramid = Pyramid(even)
         trace.lids = self.lids(pyramid, *eye)
         trace.texture = self.unwrap(pyramid, *eye, trace.lids)
         trace.quality = measure(pyramid, *eye, trace.texture)
+        trace.limits = self.gate.limits
         trace.refusal = self.gate(trace.quality)
         if trace.refusal is None:
             turn = round(self.level(trace.lids) * COLUMNS / 360) if self.level else 0

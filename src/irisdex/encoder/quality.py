@@ -42,6 +42,11 @@ class Gate:
     texture_isotropy: float = 0.3
     detail_variety: float = 1.15
 
+    @property
+    def limits(self) -> dict[str, float]:
+        """The limits by name."""
+        return {name: least for name, least in vars(self).items() if least > 0}
+
     def frame(self, image: Array) -> str | None:
         """Why an image is refused for its size alone; None if it is not."""
         height, width = image.shape
@@ -54,7 +59,7 @@ class Gate:
 
     def __call__(self, quality: Mapping[str, float]) -> str | None:
         """Why an eye with these figures is refused and what to do about it; None if it is not."""
-        short = {name for name, least in vars(self).items() if not quality[name] >= least}
+        short = {name for name, least in self.limits.items() if not quality[name] >= least}
         # Blur also wears down the likeness, so a fair one is enough to blame the focus.
         blurred = "sharpness" in short and quality["eye_likeness"] >= 0.8 * self.eye_likeness
         if "eye_likeness" in short and not blurred:

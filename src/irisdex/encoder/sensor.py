@@ -13,11 +13,15 @@ _RINGING = 16  # JPEG disturbs a plain area up to one block from its edge.
 _LINES = 96
 
 
-def without_padding(image: Array) -> Array:
-    """The image less any plain frame, whose straight edges would pass for the sclera's."""
+def inside_padding(image: Array) -> tuple[slice, slice]:
+    """The rows and the columns within any plain frame, whose edges would pass for the sclera's."""
+    height, width = image.shape
+    margins = []
     for _ in range(4):
-        image = np.rot90(image[_top_margin(image) :])
-    return np.ascontiguousarray(image)
+        margins.append(_top_margin(image))
+        image = np.rot90(image[margins[-1] :])
+    top, right, bottom, left = margins
+    return slice(top, height - bottom), slice(left, width - right)
 
 
 def _top_margin(image: Array) -> int:

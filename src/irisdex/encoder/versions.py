@@ -25,7 +25,7 @@ ENCODERS = {
         Encoder("irisdex-phase-1", *_STAGES_1, SteadyPhase(), Level()),
         Encoder("irisdex-log-gabor-1", *_STAGES_1, LogGabor()),
         Encoder("irisdex-wavelet-1", *_STAGES_1, DyadicWavelet()),
-        Encoder("irisdex-phase-2", *_STAGES_2, SteadyPhase(), Level()),
+        Encoder("irisdex-phase-2", *_STAGES_2, SteadyPhase(), Level(), red=True),
     )
 }
 

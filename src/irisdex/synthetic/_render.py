@@ -78,8 +78,8 @@ def _eyeball(scene: Scene, across: Plane, down: Plane, eye: np.random.Generator)
     )
     sclera = eye.uniform(185, 210) * (1 - 0.055 * np.minimum(across * across, 6))
     sclera += 2.5 * blotches(eye, (14, 8), (len(sclera), sclera.shape[1]))
-    ball = _mix(sclera, eye.uniform(100, 135) * pattern, 0.5 + inside_limbus / 0.07)
-    return _mix(ball, eye.uniform(12, 32), 0.5 - outside_pupil * iris.radius)
+    ball = mix(sclera, eye.uniform(100, 135) * pattern, 0.5 + inside_limbus / 0.07)
+    return mix(ball, eye.uniform(12, 32), 0.5 - outside_pupil * iris.radius)
 
 
 def _with_lids(
@@ -88,12 +88,12 @@ def _with_lids(
     below_top, above_bottom = down - lids.top(across), lids.bottom(across) - down
     shape = len(ball), ball.shape[1]
     skin = 1 + 0.025 * blotches(eye, (5, 6), shape) + 0.014 * blotches(eye, (90, 50), shape)
-    skin -= 0.16 * _ridge(below_top + eye.uniform(0.3, 0.5), 0.045)  # the lid's crease
-    skin -= 0.42 * _ridge(below_top + 0.04, 0.06) * (above_bottom > 0)  # the roots of the lashes
-    skin += 0.1 * _ridge(above_bottom + 0.07, 0.05) * (below_top > 0)  # the lower lid's wet rim
-    shade = 1 - 0.25 * _ridge(below_top, 0.16) - 0.14 * _ridge(above_bottom, 0.04)
+    skin -= 0.16 * ridge(below_top + eye.uniform(0.3, 0.5), 0.045)  # the lid's crease
+    skin -= 0.42 * ridge(below_top + 0.04, 0.06) * (above_bottom > 0)  # the roots of the lashes
+    skin += 0.1 * ridge(above_bottom + 0.07, 0.05) * (below_top > 0)  # the lower lid's wet rim
+    shade = 1 - 0.25 * ridge(below_top, 0.16) - 0.14 * ridge(above_bottom, 0.04)
     opening = np.minimum(below_top, above_bottom) * scene.iris.radius
-    return _mix(eye.uniform(160, 195) * skin, ball * shade, 0.5 + opening / 2)
+    return mix(eye.uniform(160, 195) * skin, ball * shade, 0.5 + opening / 2)
 
 
 def _lashes(scene: Scene, lids: _Lids, eye: np.random.Generator, now: np.random.Generator) -> Plane:
@@ -154,10 +154,10 @@ def _to_pixels(scene: Scene, across: NDArray[Any], down: NDArray[Any]) -> NDArra
     return np.asarray(np.rint(pixels * (1 << _SUBPIXEL_BITS)), np.int32)
 
 
-def _ridge(offset: NDArray[Any], width: float) -> NDArray[Any]:
+def ridge(offset: NDArray[Any], width: float) -> NDArray[Any]:
     # The floor keeps exp() from the subnormal numbers, which are slow.
     return np.asarray(np.exp(np.maximum(-((offset / width) ** 2), -20)))
 
 
-def _mix(back: NDArray[Any], front: NDArray[Any] | float, share: NDArray[Any]) -> Plane:
+def mix(back: NDArray[Any], front: NDArray[Any] | float, share: NDArray[Any]) -> Plane:
     return np.asarray(back + (front - back) * np.clip(share, 0, 1), np.float32)
