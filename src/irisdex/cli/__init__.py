@@ -15,26 +15,41 @@ from irisdex.cli.console import NOTHING_DONE, complain
 from irisdex.errors import IrisdexError
 
 _INTERRUPTED = 130
-_COMMANDS = {
-    "demo": "Enrol and identify generated eyes; needs no data.",
-    "enroll": "Add people to a gallery, creating it if needed.",
-    "identify": "Say who each probe is, or that nobody matches.",
-    "verify": "Check probes against one claimed id.",
-    "dedupe": "List people who are enrolled twice.",
-    "remove": "Erase people from a gallery.",
-    "info": "Describe a gallery, or list its people.",
-    "check": "Verify a gallery's checksums.",
-    "threshold": "Show, pin or unpin a gallery's threshold.",
-    "backup": "Copy a gallery, even while it is in use.",
-    "split": "Copy a gallery into shards, for a Dask cluster.",
-    "export": "Write a gallery's templates to a template set.",
-    "encode": "Turn images and other tools' templates into a template set.",
-    "compare": "Score one eye against another.",
-    "inspect": "Draw what the encoder sees in an image.",
-    "evaluate": "Measure error rates and speed on labelled data.",
-    "reproduce": "Make a paper's tables and figures.",
-    "config": "Print the flags to build against the C library.",
+_JOBS = {
+    "Start here": {
+        "demo": "Enrol and identify generated eyes; needs no data.",
+    },
+    "Enrol and search": {
+        "enroll": "Add people to a gallery, creating it if needed.",
+        "identify": "Say who each probe is, or that nobody matches.",
+        "verify": "Check probes against one claimed id.",
+        "dedupe": "List people who are enrolled twice.",
+    },
+    "Keep people's records": {
+        "info": "Describe a gallery, or list its people.",
+        "remove": "Erase people from a gallery.",
+    },
+    "Look after a gallery": {
+        "check": "Verify a gallery's checksums.",
+        "backup": "Copy a gallery, even while it is in use.",
+        "threshold": "Show, pin or unpin a gallery's threshold.",
+        "split": "Copy a gallery into shards, for a Dask cluster.",
+    },
+    "Work with images and templates": {
+        "compare": "Score one eye against another.",
+        "inspect": "Draw what the encoder sees in an image.",
+        "encode": "Turn images and other tools' templates into a template set.",
+    },
+    "Measure": {
+        "evaluate": "Measure error rates and speed on labelled data.",
+        "reproduce": "Make a paper's tables and figures.",
+    },
+    "Connect other programs": {
+        "export": "Write a gallery's templates to a template set.",
+        "config": "Print the flags to build against the C library.",
+    },
 }
+_COMMANDS = [name for commands in _JOBS.values() for name in commands]
 
 
 class _Commands(click.Group):
@@ -46,8 +61,18 @@ class _Commands(click.Group):
         return import_module(f"{__name__}.{name}").command if name in _COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+        width = max(map(len, _COMMANDS))
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            _refuse_repeated_options(command, rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
@@ -70,6 +95,28 @@ class _Commands(click.Group):
             # Python's own status, 1, would say that the other inputs were processed.
             sys.excepthook(type(error), error, error.__traceback__)
             ctx.exit(NOTHING_DONE)
+
+
+def _refuse_repeated_options(command: click.Command, args: list[str]) -> None:
+    """Click keeps an option's last value, so parse again with options that keep them all."""
+    options = [param for param in command.params if isinstance(param, click.Option)]
+    keeping_all: list[click.Parameter] = [
+        click.Option(
+            [f"option_{at}", *option.opts, *(f" /{off}" for off in option.secondary_opts)],
+            is_flag=option.is_flag or None,
+            nargs=option.nargs,
+            multiple=True,
+        )
+        for at, option in enumerate(options)
+    ]
+    parser = click.Command(None, params=keeping_all, add_help_option=False)
+    given = parser.make_context(None, list(args), resilient_parsing=True).params
+    for at, option in enumerate(options):
+        values = dict.fromkeys(given[f"option_{at}"] or ())
+        if len(values) > 1 and not option.multiple:
+            names = " / ".join(option.opts + option.secondary_opts)
+            shown = "" if option.is_flag else f", got {' and '.join(map(repr, values))}"
+            raise click.UsageError(f"{names} takes one value{shown}")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

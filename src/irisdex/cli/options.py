@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import click
 
 from irisdex import sources
 from irisdex.cli import console
+from irisdex.grouping import group_members
 from irisdex.methods import METHODS
 
 Command = Callable[..., Any]
@@ -185,14 +187,13 @@ def labelled_source(*, without: Sequence[str] = ()) -> Decorator:
 def _labelled_source(
     paths: tuple[str, ...], merge: Sequence[str], leave_out: Sequence[str], **options: Any
 ) -> LabelledSource:
-    aliases: dict[str, str] = {}
-    for group in _listed(merge):
-        first, *others = (person.strip() for person in group.split("="))
-        if not others:
-            raise click.BadParameter(f"expected A=B, got {group!r}", param_hint="--merge")
-        for other in others:
-            # An id merged a second time joins its two partners.
-            aliases |= {first: aliases[other]} if other in aliases else {other: first}
+    groups = [[person.strip() for person in group.split("=")] for group in _listed(merge)]
+    for group in groups:
+        if len(group) < 2 or not all(group):
+            raise click.BadParameter(f"expected A=B, got {'='.join(group)!r}", param_hint="--merge")
+    links = (link for group in groups for link in pairwise(group))
+    same = group_members(chain.from_iterable(groups), links)
+    aliases = {alias: person for alias, person in same.items() if alias != person}
     return LabelledSource(paths, sources.Options(**options), aliases, _listed(leave_out))
 
 
