@@ -16,6 +16,7 @@ Packed = NDArray[np.uint8]
 Eyes = str | Iterable[str | None] | None
 
 MAX_BITS = 1 << 20
+_LATEST_TIME = 1e10  # in the year 2286; a larger number is in a smaller unit than seconds
 _EYES = {"l": "L", "left": "L", "r": "R", "right": "R", "": None}
 
 
@@ -36,17 +37,23 @@ class Templates:
     names : one str a template, optional
         Where each came from, such as ``SUBJECT/EYE/IMAGE``.
     quality : mapping of a figure's name to one number a template, optional
+
+    `replace` can also give each template its capture's time, in POSIX seconds, and its image: the
+    bytes of a file of one eye, or None. A gallery stores these `times`, and `images` if it keeps
+    them.
     """
 
     __slots__ = (
         "_eyes",
         "encoder",
+        "images",
         "max_shift",
         "names",
         "packed_codes",
         "packed_masks",
         "quality",
         "shape",
+        "times",
     )
 
     shape: tuple[int, int]
@@ -56,6 +63,8 @@ class Templates:
     max_shift: int
     names: tuple[str, ...] | None
     quality: dict[str, NDArray[np.float32]]
+    times: tuple[float, ...] | None
+    images: tuple[bytes | None, ...] | None
     _eyes: tuple[str | None, ...] | None
 
     def __init__(
@@ -118,7 +127,7 @@ class Templates:
             part.require_kind(first.shape, first.encoder)
         masked = any(part.packed_masks is not None for part in parts)
         named = all(part.names is not None for part in parts)
-        return cls.from_packed(
+        joined = cls.from_packed(
             np.concatenate([part.packed_codes for part in parts]),
             np.concatenate([part._masks_or_ones() for part in parts]) if masked else None,
             first.shape,
@@ -132,15 +141,22 @@ class Templates:
                 if all(key in part.quality for part in parts)
             },
         )
+        if any(part.times for part in parts):  # NaN stands for an unknown time
+            joined.times = tuple(t for part in parts for t in part.times or [np.nan] * len(part))
+        if any(part.images for part in parts):
+            joined.images = tuple(i for part in parts for i in part.images or [None] * len(part))
+        return joined
 
     def replace(self, **labels: Any) -> Templates:
-        """The same bits with other `eyes`, `encoder`, `max_shift`, `names` or `quality`."""
+        """The same bits with other labels: those of the constructor, `times` or `images`."""
         present: dict[str, Any] = {
             "eyes": self._eyes,
             "encoder": self.encoder,
             "max_shift": self.max_shift,
             "names": self.names,
             "quality": self.quality,
+            "times": self.times,
+            "images": self.images,
         }
         other = copy.copy(self)
         other._label(**(present | labels))
@@ -189,6 +205,7 @@ class Templates:
         if self.packed_masks is not None:
             other.packed_masks = np.ascontiguousarray(self.packed_masks[rows])
         other._eyes, other.names = _take(self._eyes, rows), _take(self.names, rows)
+        other.times, other.images = _take(self.times, rows), _take(self.images, rows)
         other.quality = {name: values[rows] for name, values in self.quality.items()}
         return other
 
@@ -225,7 +242,11 @@ class Templates:
         max_shift: int | None,
         names: Iterable[str] | None,
         quality: Mapping[str, ArrayLike] | None,
+        times: Iterable[float] | None = None,
+        images: Iterable[bytes | None] | None = None,
     ) -> None:
+        self.times = None if times is None else _times(times, len(self))
+        self.images = None if images is None else _images(images, len(self))
         if encoder is not None and not (isinstance(encoder, str) and encoder):
             raise InputError(f"encoder must be a name or None, got {encoder!r}")
         self.encoder = encoder
@@ -265,6 +286,21 @@ def _eye_labels(eyes: str | Iterable[str | None], count: int) -> tuple[str | Non
         eye if eye is None or (type(eye) is str and eye in ("L", "R")) else eye_label(eye)
         for eye in _each("eyes", eyes, count)
     )
+
+
+def _times(times: Iterable[float], count: int) -> tuple[float, ...]:
+    seconds = _array("times", _each("times", times, count))
+    if seconds.dtype.kind not in "iuf" or (np.abs(seconds) > _LATEST_TIME).any():
+        raise InputError(f"times must be POSIX seconds, as time.time() gives, got {times!r:.80}")
+    return tuple(seconds.tolist())
+
+
+def _images(images: Iterable[bytes | None], count: int) -> tuple[bytes | None, ...]:
+    files = _each("images", [images] if isinstance(images, bytes) else images, count)
+    for file in files:
+        if file is not None and not (isinstance(file, bytes) and file):
+            raise InputError(f"each image must be a file's bytes or None, got {file!r:.80}")
+    return files
 
 
 def _each(name: str, values: Any, count: int) -> tuple[Any, ...]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO, TextIO, TypeGuard, cast
 
@@ -19,6 +21,8 @@ FilePath = str | os.PathLike[str]
 File = FilePath | bytes | bytearray | memoryview | IO[bytes]
 
 MAX_FILE_BYTES = 1 << 30
+
+_NOT_OFFERED = {errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM}
 
 # How a text starts: with a byte-order mark, or with the zero bytes of an ASCII character.
 _ENCODINGS = (
@@ -199,15 +203,34 @@ def writing(path: FilePath) -> Iterator[BinaryIO]:
             with os.fdopen(descriptor, "wb") as stream:
                 yield stream
                 stream.flush()
-                os.fsync(descriptor)
+                sync_file(descriptor)
             Path(draft).replace(target)
         finally:
             Path(draft).unlink(missing_ok=True)
-        if os.name == "posix":
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(target.parent)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def sync_file(descriptor: int) -> None:
+    """Return once what has been written would outlast a power cut."""
+    if sys.platform == "darwin":  # whose fsync stops at the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # network volumes offer only fsync
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    """The same for the names in a folder, on file systems that let a folder be synced."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)  # Windows refuses, and needs no such sync
+        try:
+            sync_file(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _NOT_OFFERED:
+            raise
