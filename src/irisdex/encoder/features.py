@@ -1,4 +1,4 @@
-"""Stage 5: from texture to 20 x 512 bits and their mask."""
+"""Stage 5 of the version 1 encoders: from texture to 20 x 512 bits and their mask."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from irisdex.encoder.geometry import Array, blur, blur_around
 from irisdex.encoder.texture import COLUMNS, ROWS, Texture
 
 _CODE_ROWS = 20
-_COSINES, _CYCLES = 32, 97  # The part of the spectrum that the default feature uses.
+_COSINES, _CYCLES = 32, 97  # The part of the spectrum that SteadyPhase uses.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Equalise:
 
     def __call__(self, detail: Array) -> Array:
         """The spectrum, in cosines across the iris and Fourier terms around it."""
-        spectrum = _mix_rows(_cosines(), np.fft.rfft(detail)[:, :_CYCLES].astype(np.complex64))
+        spectrum = mix_rows(cosines(), np.fft.rfft(detail)[:, :_CYCLES].astype(np.complex64))
         power = np.square(np.abs(spectrum)) + 1e-6
         power[:, :8] = power[:, 8:16]  # Evening out the lighting has emptied the slowest terms.
         level = blur(np.log(power), 4.0, 1.7)
@@ -83,7 +83,7 @@ class Equalise:
 
 @dataclass(frozen=True)
 class SteadyPhase:
-    """The default feature: signs of two-dimensional band-pass filters at 20 depths.
+    """The feature of irisdex-phase-1: signs of two-dimensional band-pass filters at 20 depths.
 
     Even rows hold the real part of a log-Gabor filter and odd rows the imaginary part. Each row
     has a depth of its own and gives up part of what it shares with its neighbours, which leaves
@@ -108,9 +108,9 @@ class SteadyPhase:
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
         """The code and its mask."""
         centre, across, around = self._filters
-        spectrum = _mix_rows(across, self.equalise(texture.detail)) * around
+        spectrum = mix_rows(across, self.equalise(texture.detail)) * around
         response = np.fft.irfft(spectrum, COLUMNS)
-        usable = blur_around(_mix_rows(centre, texture.usable.astype(np.float32)), 3.0, 0) > 0.5
+        usable = blur_around(mix_rows(centre, texture.usable.astype(np.float32)), 3.0, 0) > 0.5
         size = np.abs(response)
         mean = (size * usable).sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
         return response > 0, usable & (size > self.fragile * mean[:, None])
@@ -125,17 +125,17 @@ class SteadyPhase:
         wavelengths = np.geomspace(*self.wavelengths, _CODE_ROWS)
         around = np.array([_log_gabor(each, self.bandwidth) for each in wavelengths], np.complex64)
         around[1::2] *= -1j
-        return centre, (centre - self.surround * wide) @ _cosines().T, around[:, :_CYCLES]
+        return centre, (centre - self.surround * wide) @ cosines().T, around[:, :_CYCLES]
 
 
-def _mix_rows(weights: Array, rows: Array) -> Array:
+def mix_rows(weights: Array, rows: Array) -> Array:
     """``weights @ rows`` in single precision, without waking a BLAS library's threads."""
     mixed: Array = np.einsum("ij,jk->ik", weights, rows.view(np.float32))
     return mixed.view(rows.dtype)
 
 
 @cache
-def _cosines() -> Array:
+def cosines() -> Array:
     """The first terms of the orthonormal cosine transform over a texture's rows."""
     waves = np.cos(np.outer(np.arange(_COSINES), np.arange(ROWS) + 0.5) * (np.pi / ROWS))
     unit: Array = waves / np.linalg.norm(waves, axis=1, keepdims=True)
