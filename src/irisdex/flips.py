@@ -44,7 +44,7 @@ class _Layout(NamedTuple):
 
 _LAYOUTS = {
     "irisdex-phase-1": _Layout(odd_rows=tuple(range(1, 20, 2))),
-    "irisdex-phase-2": _Layout(odd_rows=tuple(range(1, 20, 2))),
+    "irisdex-phase-2": _Layout(odd_rows=tuple(range(1, 40, 2))),
     "irisdex-log-gabor-1": _Layout(odd_rows=tuple(range(1, 20, 2))),
     # Each bit describes the step from its column to the next.
     "irisdex-wavelet-1": _Layout(rolled_rows=tuple(range(20)), roll=-1),

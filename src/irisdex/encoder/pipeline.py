@@ -13,7 +13,7 @@ from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
 from irisdex.encoder.quality import NO_IRIS, Gate, measure
 from irisdex.encoder.sensor import Destripe, inside_padding
-from irisdex.encoder.texture import COLUMNS, Texture, Unwrap
+from irisdex.encoder.texture import Texture, Unwrap
 from irisdex.formats.images import to_grey
 from irisdex.templates import Templates
 
@@ -99,7 +99,8 @@ class Encoder:
         trace.limits = self.gate.limits
         trace.refusal = self.gate(trace.quality)
         if trace.refusal is None:
-            turn = round(self.level(trace.lids) * COLUMNS / 360) if self.level else 0
-            code, mask = np.roll(self.features(trace.texture), -turn, axis=-1)
+            bits = np.stack(self.features(trace.texture))
+            turn = round(self.level(trace.lids) * bits.shape[-1] / 360) if self.level else 0
+            code, mask = np.roll(bits, -turn, axis=-1)
             trace.template = Templates(code, mask, encoder=self.name, quality=trace.quality)
         return trace

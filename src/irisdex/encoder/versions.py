@@ -7,6 +7,7 @@ behaviour.
 
 from __future__ import annotations
 
+from irisdex.encoder.bands import TwoBands
 from irisdex.encoder.eye import EyeFinder
 from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.features import DyadicWavelet, LogGabor, SteadyPhase
@@ -25,7 +26,7 @@ ENCODERS = {
         Encoder("irisdex-phase-1", *_STAGES_1, SteadyPhase(), Level()),
         Encoder("irisdex-log-gabor-1", *_STAGES_1, LogGabor()),
         Encoder("irisdex-wavelet-1", *_STAGES_1, DyadicWavelet()),
-        Encoder("irisdex-phase-2", *_STAGES_2, SteadyPhase(), Level(), red=True),
+        Encoder("irisdex-phase-2", *_STAGES_2, TwoBands(), Level(), red=True),
     )
 }
 
