@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define IRISDEX_VERSION "0.1.0"
+#define IRISDEX_VERSION "0.2.0"
 
 /* Define IRISDEX_STATIC to link the static library on Windows. */
 #if defined(IRISDEX_STATIC)
@@ -108,23 +108,36 @@ typedef struct irisdex_options {
     uint32_t method;
     uint32_t keep_ties; /* non-zero: also return ids that tie with the k-th in score and |shift| */
     uint64_t k;         /* most ids to return for a probe; 0 for all */
-    double threshold;   /* a match has score <= threshold; by default irisdex_index_threshold */
+    double threshold;   /* if given, it alone decides: a match has score <= threshold */
 
-    /* What the default threshold aims at. */
+    /* Otherwise these decide: a match is a pair that an impostor would equal more rarely. */
     double false_identification_rate; /* for each search */
     double false_match_rate;          /* for each comparison */
-    double comparisons;               /* in one search; 0 for the templates searched */
+    double comparisons;               /* that one probe makes; 0 for the templates searched */
 
     const uint64_t *slots; /* search only these, in ascending order; NULL for all */
     uint64_t slot_count;
 
     irisdex_progress progress; /* may be NULL */
     void *context;
+
+    /* In place of `slots`: search slot s if bit s % 64 of word s / 64 is set; NULL for all. */
+    const uint64_t *selection;
+    uint64_t selection_words; /* slots past the last word are not searched */
+
+    /* How impostors score. NULL for the index's own; a shard takes its whole register's. */
+    const struct irisdex_model *model;
+
+    /* With `fuse`, the probes of one person get one answer, which adds up the evidence of two
+     * different eyes. `groups` has each probe's person, as the number of their answer: 0, 1 and
+     * so on, with none left out. NULL if all probes are one person's. */
+    uint64_t fuse;
+    const uint64_t *groups;
 } irisdex_options;
 
 #define IRISDEX_OPTIONS_INIT                                                                    \
     {(uint32_t)sizeof(irisdex_options), IRISDEX_DEFAULT, 0, 0, IRISDEX_AUTO, 0, 10,             \
-     IRISDEX_DEFAULT, 1e-4, 1e-6, 0, NULL, 0, NULL, NULL}
+     IRISDEX_DEFAULT, 1e-4, 1e-6, 0, NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL}
 
 /* ---- Comparison ---- */
 
@@ -136,7 +149,10 @@ typedef struct irisdex_comparison {
     int32_t shift;
     uint32_t differing; /* d */
     uint32_t overlap;   /* n */
-    uint32_t reserved;
+
+    /* -log10 of the chance that an impostor does as well in one comparison. Searches fill it in;
+     * irisdex_compare leaves it 0. */
+    float strength;
 } irisdex_comparison;
 
 /* Compares every probe with every reference, degenerate or not. `out` takes
@@ -156,6 +172,12 @@ typedef struct irisdex_index irisdex_index;
 /* Makes an empty index in memory. The caller frees it. */
 IRISDEX_API irisdex_status irisdex_index_create(uint32_t rows, uint32_t cols, irisdex_index **out);
 
+/* The same for the templates of a named encoder. The library knows irisdex's own encoders, such
+ * as "irisdex-phase-2", and searches their templates better. Any other name, or NULL, is
+ * foreign. */
+IRISDEX_API irisdex_status irisdex_index_create_for(const char *encoder, uint32_t rows,
+                                                    uint32_t cols, irisdex_index **out);
+
 /* Frees an index. NULL is allowed. */
 IRISDEX_API void irisdex_index_free(irisdex_index *index);
 
@@ -165,6 +187,9 @@ IRISDEX_API uint64_t irisdex_index_size(const irisdex_index *index);
 /* The shape of its templates. */
 IRISDEX_API irisdex_status irisdex_index_shape(const irisdex_index *index, uint32_t *rows,
                                                uint32_t *cols);
+
+/* The name of its encoder; NULL if that is foreign. Static storage. */
+IRISDEX_API const char *irisdex_index_encoder(const irisdex_index *index);
 
 /* Copies in a batch, all or nothing, with one id a template. IRISDEX_UNUSABLE if any is
  * degenerate. `slots`, unless NULL, takes the slot of each. */
@@ -210,8 +235,8 @@ typedef struct irisdex_match {
 
 typedef struct irisdex_results irisdex_results;
 
-/* The default threshold. It follows the options' rates, comparisons, slot_count and max_shift,
- * and the statistics of the stored codes, but not the order in which they were added. */
+/* The threshold at which the score alone meets the options' rates. It follows their comparisons,
+ * slots, selection, max_shift and model, but not the order in which templates were added. */
 IRISDEX_API irisdex_status irisdex_index_threshold(const irisdex_index *index,
                                                    const irisdex_options *options, double *out);
 
@@ -221,27 +246,47 @@ IRISDEX_API irisdex_status irisdex_index_search(const irisdex_index *index,
                                                 const irisdex_options *options,
                                                 irisdex_results **out);
 
+/* Finds each probe's k likeliest people, strongest first, whether or not they match. Ignores the
+ * threshold. Read them with irisdex_results_matches. The caller frees the results. */
+IRISDEX_API irisdex_status irisdex_index_candidates(const irisdex_index *index,
+                                                    const irisdex_templates *probes,
+                                                    const irisdex_options *options,
+                                                    irisdex_results **out);
+
 /* Searches with the templates in slots first..first + count - 1, each among the later slots of
  * other ids, so that ranges which cover the index compare each pair once. A range may run past
- * the end. Ignores k and slots; comparisons defaults to the number of pairs in the whole index.
+ * the end. A pair's strength adds up the evidence of both people's two eyes. Ignores k, slots,
+ * selection and fuse; comparisons defaults to the number of pairs in the whole index.
  * Read the pairs with irisdex_results_all. The caller frees the results. */
 IRISDEX_API irisdex_status irisdex_index_duplicates(const irisdex_index *index, uint64_t first,
                                                     uint64_t count, const irisdex_options *options,
                                                     irisdex_results **out);
 
 /* One probe's matches, each id once, by score, then |shift|, then id. The results own them.
- * IRISDEX_UNUSABLE for a degenerate probe, which must not be taken for "no match". */
+ * IRISDEX_UNUSABLE for a degenerate probe, which must not be taken for "no match". With `fuse`,
+ * `probe` is the number of a group, and one degenerate probe makes its whole group unusable. */
 IRISDEX_API irisdex_status irisdex_results_matches(const irisdex_results *results, size_t probe,
                                                    const irisdex_match **matches, size_t *count);
 
-/* All matches, probe after probe. The results own them. */
+/* The same for its possible matches: near misses for a person to review, which a stranger's
+ * search brings about once in 100. They count towards k, after the matches. A search that was
+ * given a threshold has none. */
+IRISDEX_API irisdex_status irisdex_results_possible(const irisdex_results *results, size_t probe,
+                                                    const irisdex_match **matches, size_t *count);
+
+/* All matches, or all possible ones, probe after probe. The results own them. */
 IRISDEX_API const irisdex_match *irisdex_results_all(const irisdex_results *results, size_t *count);
+IRISDEX_API const irisdex_match *irisdex_results_all_possible(const irisdex_results *results,
+                                                              size_t *count);
 
 /* One byte a probe, as irisdex_find_flaws gives. The results own them. */
 IRISDEX_API const uint8_t *irisdex_results_flaws(const irisdex_results *results, size_t *count);
 
-/* The threshold that was applied. */
+/* The threshold that was given, or else the one that meets the rates by the score alone. */
 IRISDEX_API double irisdex_results_threshold(const irisdex_results *results);
+
+/* The least strength that meets the rates; with `fuse`, for the largest group. */
+IRISDEX_API double irisdex_results_strength(const irisdex_results *results);
 
 /* Bits compared, as a share of an exact search's. */
 IRISDEX_API double irisdex_results_work(const irisdex_results *results);
@@ -252,6 +297,9 @@ IRISDEX_API void irisdex_results_free(irisdex_results *results);
 #ifdef __cplusplus
 }
 #endif
+
+/* How impostors score. */
+#include "irisdex_model.h"
 
 /* The Bloom transform, the DS score and incremental matching. */
 #include "irisdex_papers.h"

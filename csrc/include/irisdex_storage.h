@@ -21,18 +21,31 @@ enum {
     IRISDEX_ARRAYS
 };
 
+#define IRISDEX_SKETCH 1 /* the newest version of the sketches; every older one is still read */
+
+/* All that decides which bytes are stored for a template. Keep it beside the arrays. */
+typedef struct irisdex_kind {
+    uint32_t rows, cols;
+    const char *encoder; /* may be NULL */
+    uint32_t sketch;     /* from 1 to IRISDEX_SKETCH */
+} irisdex_kind;
+
+/* As irisdex_index_create_for, with any version of the sketches. */
+IRISDEX_API irisdex_status irisdex_index_create_as(const irisdex_kind *kind, irisdex_index **out);
+
 /* Bytes in one item of each array. Small shapes have no planes: 0 bytes. */
-IRISDEX_API irisdex_status irisdex_item_sizes(uint32_t rows, uint32_t cols,
+IRISDEX_API irisdex_status irisdex_item_sizes(const irisdex_kind *kind,
                                               size_t sizes[IRISDEX_ARRAYS]);
 
 /* Makes the bytes to store for `templates` in `slots`, which must ascend. With `ids` NULL it
- * makes vacant slots instead, and reads only the shape and count of `templates`.
+ * makes vacant slots instead, and reads only the count of `templates`.
  *
  * Each of `items` takes one item a template, but for two. items[IRISDEX_MASKS] may be NULL if
  * there are no masks. items[IRISDEX_PLANES] holds one item for each distinct block in `slots`,
  * in order, as stored now (zeros if new); only these slots' bits change in it.
  * Does not refuse degenerate templates: call irisdex_find_flaws first. */
-IRISDEX_API irisdex_status irisdex_make_items(const irisdex_templates *templates,
+IRISDEX_API irisdex_status irisdex_make_items(const irisdex_kind *kind,
+                                              const irisdex_templates *templates,
                                               const uint64_t *ids, const uint64_t *slots,
                                               void *const items[IRISDEX_ARRAYS]);
 

@@ -2,6 +2,8 @@
 #include "irisdex_storage.h"
 #include "support.h"
 
+static const irisdex_kind KIND = {20, 512, NULL, IRISDEX_SKETCH};
+
 enum { PEOPLE = 700, BLOCKS = 2 };
 
 static batch people, probes;
@@ -16,7 +18,7 @@ static void store(uint64_t slot, const uint64_t *id) {
         items[array] =
             arrays[array] + sizes[array] * (array == IRISDEX_PLANES ? slot / IRISDEX_BLOCK : slot);
     irisdex_templates one = slice(&people, slot, 1);
-    OK(irisdex_make_items(&one, id, &slot, items));
+    OK(irisdex_make_items(&KIND, &one, id, &slot, items));
 }
 
 static uint8_t state_of(uint64_t slot) {
@@ -27,7 +29,7 @@ static uint8_t state_of(uint64_t slot) {
 }
 
 static void attached_arrays_answer_as_an_index_in_memory(void) {
-    OK(irisdex_item_sizes(20, 512, sizes));
+    OK(irisdex_item_sizes(&KIND, sizes));
     view = (irisdex_view){.slots = PEOPLE, .size = PEOPLE};
     for (int array = 0; array < IRISDEX_ARRAYS; array++) {
         view.bytes[array] = sizes[array] * (array == IRISDEX_PLANES ? BLOCKS : PEOPLE);

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from irisdex._core import kernel
     from irisdex.encoder import encode
     from irisdex.formats import load, save
-    from irisdex.gallery import Gallery
+    from irisdex.gallery import Gallery, verify
+    from irisdex.impostors import ImpostorModel
     from irisdex.matching import compare
     from irisdex.templates import Templates
 
@@ -25,6 +26,7 @@ __all__ = [
     "DamagedGalleryError",
     "Gallery",
     "GalleryError",
+    "ImpostorModel",
     "InputError",
     "IrisdexError",
     "MissingExtraError",
@@ -36,17 +38,20 @@ __all__ = [
     "kernel",
     "load",
     "save",
+    "verify",
 ]
 
 # Imported on first use, so that a program which has its own codes never loads OpenCV.
 _HOMES = {
     "Gallery": "gallery",
+    "ImpostorModel": "impostors",
     "Templates": "templates",
     "compare": "matching",
     "encode": "encoder",
     "kernel": "_core",
     "load": "formats",
     "save": "formats",
+    "verify": "gallery",
 }
 
 

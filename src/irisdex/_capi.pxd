@@ -29,6 +29,9 @@ cdef extern from "irisdex.h" nogil:
 
     ctypedef int (*irisdex_progress)(void *context, uint64_t done, uint64_t total) noexcept nogil
 
+    ctypedef struct irisdex_model:
+        pass
+
     ctypedef struct irisdex_options:
         int32_t max_shift
         uint32_t plain, threads, method, keep_ties
@@ -38,6 +41,11 @@ cdef extern from "irisdex.h" nogil:
         uint64_t slot_count
         irisdex_progress progress
         void *context
+        const uint64_t *selection
+        uint64_t selection_words
+        const irisdex_model *model
+        uint64_t fuse
+        const uint64_t *groups
 
     const irisdex_options default_options
 
@@ -51,7 +59,6 @@ cdef extern from "irisdex.h" nogil:
     ctypedef struct irisdex_index:
         pass
 
-    irisdex_status irisdex_index_create(uint32_t rows, uint32_t cols, irisdex_index **out)
     void irisdex_index_free(irisdex_index *index)
     uint64_t irisdex_index_size(const irisdex_index *index)
     irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
@@ -70,25 +77,40 @@ cdef extern from "irisdex.h" nogil:
                                            const irisdex_options *options, double *out)
     irisdex_status irisdex_index_search(const irisdex_index *index, const irisdex_templates *probes,
                                         const irisdex_options *options, irisdex_results **out)
+    irisdex_status irisdex_index_candidates(const irisdex_index *index,
+                                            const irisdex_templates *probes,
+                                            const irisdex_options *options, irisdex_results **out)
     irisdex_status irisdex_index_duplicates(const irisdex_index *index, uint64_t first,
                                             uint64_t count, const irisdex_options *options,
                                             irisdex_results **out)
     const irisdex_match *irisdex_results_all(const irisdex_results *results, size_t *count)
+    const irisdex_match *irisdex_results_all_possible(const irisdex_results *results, size_t *count)
     const uint8_t *irisdex_results_flaws(const irisdex_results *results, size_t *count)
     double irisdex_results_threshold(const irisdex_results *results)
+    double irisdex_results_strength(const irisdex_results *results)
     double irisdex_results_work(const irisdex_results *results)
     void irisdex_results_free(irisdex_results *results)
+
+    irisdex_status irisdex_index_model(const irisdex_index *index, irisdex_model *out)
+    irisdex_status irisdex_model_threshold(const irisdex_model *model,
+                                           const irisdex_options *options, double *out)
 
 
 cdef extern from "irisdex_storage.h" nogil:
     enum:
-        IRISDEX_BLOCK, IRISDEX_SAMPLE, IRISDEX_ARRAYS
+        IRISDEX_BLOCK, IRISDEX_SAMPLE, IRISDEX_ARRAYS, IRISDEX_SKETCH
     enum:
         IRISDEX_SLOT_VACANT, IRISDEX_SLOT_INTACT, IRISDEX_SLOT_BAD_SKETCH, IRISDEX_SLOT_LOST
 
-    irisdex_status irisdex_item_sizes(uint32_t rows, uint32_t cols, size_t *sizes)
-    irisdex_status irisdex_make_items(const irisdex_templates *templates, const uint64_t *ids,
-                                      const uint64_t *slots, void **items)
+    ctypedef struct irisdex_kind:
+        uint32_t rows, cols
+        const char *encoder
+        uint32_t sketch
+
+    irisdex_status irisdex_index_create_as(const irisdex_kind *kind, irisdex_index **out)
+    irisdex_status irisdex_item_sizes(const irisdex_kind *kind, size_t *sizes)
+    irisdex_status irisdex_make_items(const irisdex_kind *kind, const irisdex_templates *templates,
+                                      const uint64_t *ids, const uint64_t *slots, void **items)
 
     ctypedef struct irisdex_view:
         const void *arrays[IRISDEX_ARRAYS]

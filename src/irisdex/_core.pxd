@@ -17,7 +17,7 @@ cdef class Batch:
 
 cdef class Options:
     cdef irisdex_options c
-    cdef Buffer slots
+    cdef Buffer slots, selection, model, groups
     cdef object progress
 
 

@@ -17,18 +17,20 @@ import numpy as np
 from irisdex import errors
 
 BLOCK = IRISDEX_BLOCK
+SKETCH = IRISDEX_SKETCH
 ARRAYS = ("codes", "masks", "entries", "planes")
 VACANT, INTACT = IRISDEX_SLOT_VACANT, IRISDEX_SLOT_INTACT
 BAD_SKETCH, LOST = IRISDEX_SLOT_BAD_SKETCH, IRISDEX_SLOT_LOST
 
 COMPARISON = np.dtype(
-    [("score", "f8"), ("shift", "i4"), ("differing", "u4"), ("overlap", "u4")], align=True
+    [("score", "f8"), ("shift", "i4"), ("differing", "u4"), ("overlap", "u4"), ("strength", "f4")],
+    align=True,
 )
 MATCH = np.dtype(
     [("id", "u8"), ("slot", "u8"), ("probe", "u8"), *((n, COMPARISON[n]) for n in COMPARISON.names)],
     align=True,
 )
-Found = namedtuple("Found", "matches flaws threshold work", module=__name__)
+Found = namedtuple("Found", "matches possible flaws threshold strength work", module=__name__)
 
 cdef dict METHODS = {"auto": IRISDEX_AUTO, "exact": IRISDEX_EXACT, "cascade": IRISDEX_CASCADE}
 cdef dict ERRORS = {
@@ -77,11 +79,25 @@ cdef class Batch:
             self.c.masks = <const uint8_t *>self.masks.view.buf
 
 
+cdef class Kind:
+    """What decides the bytes that are stored for a template."""
+
+    cdef irisdex_kind c
+    cdef bytes encoder
+
+    def __cinit__(self, shape, encoder, sketch):
+        self.c.rows, self.c.cols = shape
+        self.c.sketch = SKETCH if sketch is None else sketch
+        # No name of ours has a NUL, so one with a NUL must not be cut short to look like one.
+        self.encoder = (encoder or "").encode("unicode_escape")
+        self.c.encoder = self.encoder
+
+
 cdef class Options:
     def __init__(
         self, *, max_shift=None, normalise=True, threads=None, method="auto", k=None,
         keep_ties=False, threshold=None, false_identification_rate=None, false_match_rate=None,
-        comparisons=None, slots=None, progress=None,
+        comparisons=None, slots=None, selection=None, model=None, groups=None, progress=None,
     ):
         self.c = default_options
         self.c.plain = not normalise
@@ -103,6 +119,16 @@ cdef class Options:
             self.slots = numbers(slots)
             self.c.slots = <const uint64_t *>self.slots.view.buf
             self.c.slot_count = self.slots.view.len // 8
+        if selection is not None:
+            self.selection = numbers(selection)
+            self.c.selection = <const uint64_t *>self.selection.view.buf
+            self.c.selection_words = self.selection.view.len // 8
+        if model is not None:
+            self.model = Buffer(np.frombuffer(model, np.float64).copy(), sizeof(irisdex_model))
+            self.c.model = <const irisdex_model *>self.model.view.buf
+        if groups is not None:
+            self.groups = numbers(groups)
+            self.c.fuse, self.c.groups = True, <const uint64_t *>self.groups.view.buf
 
 
 cdef int report(void *context, uint64_t done, uint64_t total) noexcept nogil:
@@ -142,13 +168,16 @@ cdef object copied(const void *source, size_t count, dtype):
 
 
 cdef object found(irisdex_results *results):
-    cdef size_t match_count, probe_count
+    cdef size_t match_count, possible_count, probe_count
     cdef const irisdex_match *matches = irisdex_results_all(results, &match_count)
+    cdef const irisdex_match *possible = irisdex_results_all_possible(results, &possible_count)
     cdef const uint8_t *flaws = irisdex_results_flaws(results, &probe_count)
     return Found(
         copied(matches, match_count, MATCH),
+        copied(possible, possible_count, MATCH),
         copied(flaws, probe_count, np.uint8),
         irisdex_results_threshold(results),
+        irisdex_results_strength(results),
         irisdex_results_work(results),
     )
 
@@ -169,9 +198,10 @@ if hasattr(os, "register_at_fork"):
 cdef class Index:
     """Has no lock, but refuses calls that would overlap with a change."""
 
-    def __cinit__(self, shape):
-        rows, cols = self.shape = tuple(shape)
-        check(irisdex_index_create(rows, cols, &self.handle))
+    def __cinit__(self, shape, encoder=None, sketch=None):
+        self.shape = tuple(shape)
+        cdef Kind kind = Kind(shape, encoder, sketch)
+        check(irisdex_index_create_as(&kind.c, &self.handle))
         indexes.add(self)
 
     def __dealloc__(self):
@@ -279,14 +309,28 @@ cdef class Index:
         check(status)
         return threshold
 
-    def search(self, probes, options):
+    def model(self):
+        cdef irisdex_model model
+        self.begin_reading()
+        with nogil:
+            status = irisdex_index_model(self.handle, &model)
+        self.readers -= 1
+        check(status)
+        return (<char *>&model)[:sizeof(model)]
+
+    def search(self, probes, Options options not None, bint ranked=False):
         cdef Batch batch = Batch(probes)
         cdef Call call = Call(options)
+        if options.groups is not None and <size_t>options.groups.view.len != 8 * batch.c.count:
+            raise errors.InputError("expected one group for each probe")
         cdef irisdex_results *results = NULL
         self.begin_reading()
         try:
             with nogil:
-                status = irisdex_index_search(self.handle, &batch.c, &call.c, &results)
+                if ranked:
+                    status = irisdex_index_candidates(self.handle, &batch.c, &call.c, &results)
+                else:
+                    status = irisdex_index_search(self.handle, &batch.c, &call.c, &results)
             call.finish(status)
             return found(results)
         finally:
@@ -348,15 +392,25 @@ def compare(probes, references, options):
     return table
 
 
-def item_sizes(shape):
+def model_threshold(Options options not None):
+    cdef double threshold
+    check(irisdex_model_threshold(options.c.model, &options.c, &threshold))
+    return threshold
+
+
+def item_sizes(shape, encoder=None, sketch=None):
+    return sizes_of(Kind(shape, encoder, sketch))
+
+
+cdef tuple sizes_of(Kind kind):
     cdef size_t[IRISDEX_ARRAYS] sizes
-    check(irisdex_item_sizes(shape[0], shape[1], sizes))
+    check(irisdex_item_sizes(&kind.c, sizes))
     return tuple([sizes[i] for i in range(IRISDEX_ARRAYS)])
 
 
-cdef tuple items_for(irisdex_templates *templates, const uint64_t *ids, slots, planes):
+cdef tuple items_for(Kind kind, irisdex_templates *templates, const uint64_t *ids, slots, planes):
     cdef Buffer places = numbers(slots, templates.count)
-    *sizes, block_bytes = item_sizes((templates.rows, templates.cols))
+    *sizes, block_bytes = sizes_of(kind)
     blocks = np.count_nonzero(np.diff(np.asarray(slots) // BLOCK)) + (templates.count > 0)
     if not planes.flags.writeable:
         raise errors.InputError("planes must be writeable")
@@ -366,19 +420,20 @@ cdef tuple items_for(irisdex_templates *templates, const uint64_t *ids, slots, p
     for i in range(IRISDEX_ARRAYS):
         items[i] = (<Buffer>buffers[i]).view.buf
     with nogil:
-        status = irisdex_make_items(templates, ids, <uint64_t *>places.view.buf, items)
+        status = irisdex_make_items(&kind.c, templates, ids, <uint64_t *>places.view.buf, items)
     check(status)
     if ids and not templates.masks:
         arrays[1] = arrays[1][:0]
     return (*arrays, planes.reshape(blocks, block_bytes))
 
 
-def make_items(templates, ids, slots, planes):
+def make_items(templates, ids, slots, planes, sketch=None):
+    cdef Kind kind = Kind(templates.shape, templates.encoder, sketch)
     cdef Batch batch = Batch(templates)
     cdef Buffer owners = numbers(ids, batch.c.count)
-    return items_for(&batch.c, <uint64_t *>owners.view.buf, slots, planes)
+    return items_for(kind, &batch.c, <uint64_t *>owners.view.buf, slots, planes)
 
 
-def make_vacant(shape, slots, planes):
+def make_vacant(shape, slots, planes, encoder=None, sketch=None):
     cdef irisdex_templates none = irisdex_templates(shape[0], shape[1], len(slots), NULL, NULL)
-    return items_for(&none, NULL, slots, planes)
+    return items_for(Kind(shape, encoder, sketch), &none, NULL, slots, planes)

@@ -21,7 +21,8 @@ def answers(results):
 
 
 def pairs(found):
-    return [(*pair[:4], *(c._replace(slot=0) for c in pair[4:])) for pair in found], found.threshold
+    listed = [(*pair[:4], *(c._replace(slot=0) for c in pair[4:6])) for pair in found]
+    return listed, found.threshold
 
 
 def contents(gallery):

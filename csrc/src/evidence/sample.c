@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "index/integrity.h"
-#include "score/options.h"
 
 /* By ascending checksum. */
 typedef struct {
@@ -103,29 +102,19 @@ static irisdex_status current_model(const irisdex_index *index, ix_sample_cache 
     return IRISDEX_OK;
 }
 
-irisdex_status ix_threshold(const irisdex_index *index, const irisdex_options *options,
-                            double comparisons, double *out) {
-    *out = options->threshold;
-    if (options->threshold != IRISDEX_DEFAULT) return IRISDEX_OK;
-    if (options->plain) {
-        return ix_fail(IRISDEX_INVALID, "plain distances need a threshold of your own: a small "
-                                        "overlap can make them low by chance, so none is safe");
-    }
+irisdex_status ix_index_model(const irisdex_index *index, ix_model *out) {
     ix_sample_cache own = {0};
     IX_TRY(current_model(index, &own));
-    if (options->comparisons > 0) comparisons = options->comparisons;
-    double rate = IX_MIN(options->false_match_rate,
-                         options->false_identification_rate / IX_MAX(comparisons, 1));
-    *out = ix_model_threshold(&own.model, rate, (uint32_t)options->max_shift);
+    *out = own.model;
+    out->encoder = index->layout.encoder;
     return IRISDEX_OK;
 }
 
-irisdex_status irisdex_index_threshold(const irisdex_index *index, const irisdex_options *options,
-                                       double *out) {
+irisdex_status irisdex_index_model(const irisdex_index *index, irisdex_model *out) {
     IX_REQUIRE(index && out);
-    irisdex_options read;
-    IX_TRY(ix_read_options(options, &index->layout.shape, &read));
-    read.threshold = IRISDEX_DEFAULT;
-    return ix_threshold(index, &read, (double)(read.slots ? read.slot_count : index->view.size),
-                        out);
+    ix_model model;
+    IX_TRY(ix_index_model(index, &model));
+    memset(out, 0, sizeof *out);
+    memcpy(out, &model, sizeof model);
+    return IRISDEX_OK;
 }

@@ -18,8 +18,6 @@ static inline void ix_sample_notice(ix_sample_cache *cache, uint32_t checksum) {
     if (checksum <= cache->limit) cache->current = false;
 }
 
-/* The options' threshold, or else the default for a search of `comparisons`. */
-irisdex_status ix_threshold(const irisdex_index *index, const irisdex_options *options,
-                            double comparisons, double *out);
+irisdex_status ix_index_model(const irisdex_index *index, ix_model *out);
 
 #endif

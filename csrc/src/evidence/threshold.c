@@ -14,6 +14,7 @@
 #include "base/heap.h"
 #include "evidence/ring.h"
 #include "irisdex_storage.h"
+#include "score/options.h"
 
 #define CAP 0.42
 
@@ -258,7 +259,7 @@ irisdex_status ix_fit_model(const irisdex_templates *templates, ix_model *out) {
     const ix_shape *shape = &sample.shape;
     *out = (ix_model){.centre = USUAL_CENTRE * USUAL_SPREAD,
                       .texture = scatter(USUAL_SPREAD, LEAST_TAIL),
-                      .cols = shape->cols};
+                      .shape = *shape};
     if (!templates->count) return IRISDEX_OK;
 
     size_t most = IX_MIN(IRISDEX_SAMPLE, (size_t)sqrt(MOST_WORK / shape->bits));
@@ -296,11 +297,48 @@ static double normal_quantile(double chance) {
 
 static double reach_of(ix_scatter part, double z) { return z * (part.spread + z * part.tail); }
 
-double ix_model_threshold(const ix_model *model, double rate, uint32_t max_shift) {
-    /* Each shift counts as a chance of its own, which errs on the safe side by a factor near 2. */
-    double z = normal_quantile(rate / fmin(2.0 * max_shift + 1, model->cols));
+/* Each shift counts as a chance of its own, which errs on the safe side by a factor near 2. */
+static double chances(const ix_model *model, uint32_t max_shift) {
+    return fmin(2.0 * max_shift + 1, model->shape.cols);
+}
+
+double ix_model_quantile(const ix_model *model, double share, uint32_t max_shift) {
+    double z = normal_quantile(share / chances(model, max_shift));
     double reach = fmax(reach_of(model->texture, z), reach_of(model->eyelids, z));
-    double threshold = 0.5 - model->centre - reach;
     /* Rounding hides the last digits, in which maths libraries differ. */
-    return fmin(fmax(floor(threshold * 1e6) / 1e6, 0), CAP);
+    return fmax(floor((0.5 - model->centre - reach) * 1e6) / 1e6, 0);
+}
+
+double ix_model_threshold(const ix_model *model, double rate, uint32_t max_shift) {
+    return fmin(ix_model_quantile(model, rate, max_shift), CAP);
+}
+
+/* The inverse of reach_of. */
+static double z_of(ix_scatter part, double reach) {
+    if (!part.spread) return INFINITY;
+    return 2 * reach / (part.spread + sqrt(part.spread * part.spread + 4 * part.tail * reach));
+}
+
+double ix_score_strength(const ix_model *model, const ix_pair *pair) {
+    double reach = fmax(0.5 - model->centre - pair->best.score, 0);
+    double z = fmin(z_of(model->texture, reach), z_of(model->eyelids, reach));
+    double chance = chances(model, pair->probe->max_shift) * erfc(z / sqrt(2)) / 2;
+    return -log10(fmin(fmax(chance, 1e-300), 1));
+}
+
+double ix_allowed_rate(const irisdex_options *options, double comparisons) {
+    return fmin(options->false_match_rate,
+                options->false_identification_rate / fmax(comparisons, 1));
+}
+
+irisdex_status irisdex_model_threshold(const irisdex_model *model, const irisdex_options *options,
+                                       double *out) {
+    IX_REQUIRE(model && out);
+    ix_model own;
+    memcpy(&own, model, sizeof own);
+    irisdex_options read;
+    IX_TRY(ix_read_options(options, &own.shape, &read));
+    *out = ix_model_threshold(&own, ix_allowed_rate(&read, read.comparisons),
+                              (uint32_t)read.max_shift);
+    return IRISDEX_OK;
 }

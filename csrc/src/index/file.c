@@ -6,14 +6,15 @@
 #include "index/integrity.h"
 
 #define MAGIC "IRISDEX\x1A"
-#define FORMAT 1
+#define FORMAT 2
 
 typedef struct {
     char magic[8];
-    uint32_t format, rows, cols, reserved;
+    uint32_t format, rows, cols;
+    uint32_t sketch; /* its version; format 1 has 0 here and version 1 */
     uint64_t slots, size;
     uint64_t mask_bytes;
-    uint64_t unused;
+    uint64_t encoder;  /* an ix_encoder; format 1 has IX_FOREIGN */
     uint64_t checksum; /* of the header with this as zero */
 } header;
 
@@ -38,6 +39,8 @@ irisdex_status irisdex_index_save(const irisdex_index *index, const char *path) 
     header head = {.format = FORMAT,
                    .rows = index->layout.shape.rows,
                    .cols = index->layout.shape.cols,
+                   .sketch = index->layout.sketch,
+                   .encoder = index->layout.encoder,
                    .slots = view->slots,
                    .size = view->size};
     memcpy(head.magic, MAGIC, sizeof head.magic);
@@ -59,14 +62,18 @@ static irisdex_status read_header(ix_pages file, header *head) {
         return ix_fail(IRISDEX_DAMAGED, "not an irisdex index");
     }
     memcpy(head, file.data, sizeof *head);
-    if (head->format != FORMAT) {
-        return ix_fail(IRISDEX_DAMAGED, "its format is %u, but this version reads %u", head->format,
-                       FORMAT);
+    if (!head->format || head->format > FORMAT) {
+        return ix_fail(IRISDEX_DAMAGED, "its format is %u, but this version reads 1 to %u",
+                       head->format, FORMAT);
     }
     ix_shape shape;
     if (head->checksum != checksum_of(*head) || ix_make_shape(head->rows, head->cols, &shape)) {
         return ix_fail(IRISDEX_DAMAGED, "its header is corrupted");
     }
+    if (head->encoder >= IX_ENCODERS) {
+        return ix_fail(IRISDEX_DAMAGED, "its encoder is newer than this version");
+    }
+    if (head->format == 1) head->sketch = 1;
     if (head->slots > file.bytes / shape.stride || head->mask_bytes > head->slots * shape.stride) {
         return ix_fail(IRISDEX_DAMAGED, "it is cut off");
     }
@@ -103,7 +110,11 @@ irisdex_status irisdex_index_map(const char *path, irisdex_index **out) {
     IX_TRY(ix_file_map(path, &file));
     header head = {0};
     irisdex_status status = read_header(file, &head);
-    if (!status) status = irisdex_index_create(head.rows, head.cols, out);
+    if (!status) {
+        const char *encoder = ix_encoder_name((ix_encoder)head.encoder);
+        irisdex_kind kind = {head.rows, head.cols, encoder, head.sketch};
+        status = irisdex_index_create_as(&kind, out);
+    }
     if (!status) status = attach_file(*out, file, &head);
     if (status) {
         ix_file_unmap(&file);
@@ -122,7 +133,8 @@ static irisdex_status copy_index(const irisdex_index *from, irisdex_index **out)
     for (uint64_t block = 0; block < ix_blocks(from); block++) {
         IX_TRY(ix_verify_block(from, block, IX_ALL_PARTS));
     }
-    IX_TRY(irisdex_index_create(from->layout.shape.rows, from->layout.shape.cols, out));
+    irisdex_kind kind = ix_kind_of(&from->layout);
+    IX_TRY(irisdex_index_create_as(&kind, out));
     irisdex_index *to = *out;
     IX_TRY(ix_index_reserve(to, view->slots, view->bytes[IRISDEX_MASKS] > 0));
     for (int array = 0; array < IRISDEX_ARRAYS; array++) {

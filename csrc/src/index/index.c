@@ -10,13 +10,21 @@
 #define MOST_SLOTS (UINT64_C(1) << 40)
 
 irisdex_status irisdex_index_create(uint32_t rows, uint32_t cols, irisdex_index **out) {
+    return irisdex_index_create_for(NULL, rows, cols, out);
+}
+
+irisdex_status irisdex_index_create_for(const char *encoder, uint32_t rows, uint32_t cols,
+                                        irisdex_index **out) {
+    return irisdex_index_create_as(&(irisdex_kind){rows, cols, encoder, IRISDEX_SKETCH}, out);
+}
+
+irisdex_status irisdex_index_create_as(const irisdex_kind *kind, irisdex_index **out) {
     IX_REQUIRE(out);
     *out = NULL;
     irisdex_index *index = calloc(1, sizeof *index);
     if (!index) return IX_NO_MEMORY;
     index->sample = calloc(1, sizeof *index->sample);
-    irisdex_status status =
-        index->sample ? ix_make_layout(rows, cols, &index->layout) : IX_NO_MEMORY;
+    irisdex_status status = index->sample ? ix_make_layout(kind, &index->layout) : IX_NO_MEMORY;
     if (status) {
         irisdex_index_free(index);
     } else {
@@ -43,6 +51,10 @@ irisdex_status irisdex_index_shape(const irisdex_index *index, uint32_t *rows, u
     IX_REQUIRE(index && rows && cols);
     *rows = index->layout.shape.rows, *cols = index->layout.shape.cols;
     return IRISDEX_OK;
+}
+
+const char *irisdex_index_encoder(const irisdex_index *index) {
+    return index ? ix_encoder_name(index->layout.encoder) : NULL;
 }
 
 irisdex_status ix_index_reserve(irisdex_index *index, uint64_t slots, bool masks) {

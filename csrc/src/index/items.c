@@ -139,23 +139,25 @@ void ix_write_items(const ix_kernels *kernel, const ix_layout *layout,
     }
 }
 
-irisdex_status irisdex_item_sizes(uint32_t rows, uint32_t cols, size_t sizes[IRISDEX_ARRAYS]) {
+irisdex_status irisdex_item_sizes(const irisdex_kind *kind, size_t sizes[IRISDEX_ARRAYS]) {
     IX_REQUIRE(sizes);
     ix_layout layout;
-    IX_TRY(ix_make_layout(rows, cols, &layout));
+    IX_TRY(ix_make_layout(kind, &layout));
     memcpy(sizes, layout.item_bytes, sizeof layout.item_bytes);
     return IRISDEX_OK;
 }
 
-irisdex_status irisdex_make_items(const irisdex_templates *templates, const uint64_t *ids,
-                                  const uint64_t *slots, void *const items[IRISDEX_ARRAYS]) {
+irisdex_status irisdex_make_items(const irisdex_kind *kind, const irisdex_templates *templates,
+                                  const uint64_t *ids, const uint64_t *slots,
+                                  void *const items[IRISDEX_ARRAYS]) {
     const ix_kernels *kernel = ix_kernel();
     if (!kernel) return IRISDEX_INVALID;
     IX_REQUIRE(templates && items);
     ix_layout layout;
-    IX_TRY(ix_make_layout(templates->rows, templates->cols, &layout));
+    IX_TRY(ix_make_layout(kind, &layout));
+    if (ids) IX_TRY(ix_require_shape(templates, &layout.shape));
     if (!templates->count) return IRISDEX_OK;
-    IX_REQUIRE(slots && (!ids || templates->codes));
+    IX_REQUIRE(slots);
     for (size_t i = 1; i < templates->count; i++) IX_REQUIRE(slots[i - 1] < slots[i]);
     uint8_t *bytes[IRISDEX_ARRAYS];
     for (int array = 0; array < IRISDEX_ARRAYS; array++) {

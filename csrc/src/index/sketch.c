@@ -23,8 +23,15 @@ static void place_points(ix_layout *layout) {
     }
 }
 
-irisdex_status ix_make_layout(uint32_t rows, uint32_t cols, ix_layout *out) {
-    IX_TRY(ix_make_shape(rows, cols, &out->shape));
+irisdex_status ix_make_layout(const irisdex_kind *kind, ix_layout *out) {
+    IX_REQUIRE(kind);
+    IX_TRY(ix_make_shape(kind->rows, kind->cols, &out->shape));
+    if (!kind->sketch || kind->sketch > IRISDEX_SKETCH) {
+        return ix_fail(IRISDEX_DAMAGED, "the sketches are of version %u, but this reads 1 to %u",
+                       kind->sketch, IRISDEX_SKETCH);
+    }
+    out->encoder = ix_find_encoder(kind->encoder, &out->shape);
+    out->sketch = kind->sketch;
     out->sketched = out->shape.bits >= FEWEST_SKETCHED_BITS;
     out->item_bytes[IRISDEX_CODES] = out->item_bytes[IRISDEX_MASKS] = out->shape.stride;
     out->item_bytes[IRISDEX_ENTRIES] = 16;

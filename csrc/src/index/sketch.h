@@ -8,7 +8,7 @@
 #define IX_SKETCH_H
 
 #include "irisdex_storage.h"
-#include "score/shape.h"
+#include "score/encoders.h"
 
 /* Every search reads the first points of all slots, so these are stored as planes: a line holds
  * one point of a block's 512 slots. It reads the rest for few slots, so these are stored as each
@@ -33,14 +33,21 @@ enum {
 
 typedef struct {
     ix_shape shape;
-    bool sketched; /* small shapes are cheap enough to compare whole */
+    ix_encoder encoder;
+    uint32_t sketch; /* its version */
+    bool sketched;   /* small shapes are cheap enough to compare whole */
     size_t item_bytes[IRISDEX_ARRAYS];
     struct ix_point {
         uint32_t bit, number;
     } points[IX_POINTS]; /* by ascending bit */
 } ix_layout;
 
-irisdex_status ix_make_layout(uint32_t rows, uint32_t cols, ix_layout *out);
+irisdex_status ix_make_layout(const irisdex_kind *kind, ix_layout *out);
+
+static inline irisdex_kind ix_kind_of(const ix_layout *layout) {
+    return (irisdex_kind){layout->shape.rows, layout->shape.cols, ix_encoder_name(layout->encoder),
+                          layout->sketch};
+}
 
 /* One bit for each point and each of 64 templates. Transposing one of its matrices turns it
  * into a line of 512 points for each template. */

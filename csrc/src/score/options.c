@@ -29,6 +29,9 @@ irisdex_status ix_read_options(const irisdex_options *given, const ix_shape *sha
     IX_REQUIRE(options.false_match_rate > 0 && options.false_match_rate <= 1);
     IX_REQUIRE(options.comparisons >= 0 && options.comparisons <= 1e30);
     IX_REQUIRE(options.slots || !options.slot_count);
+    IX_REQUIRE(options.selection || !options.selection_words);
+    IX_REQUIRE(!(options.slots && options.selection));
+    IX_REQUIRE(options.fuse || !options.groups);
 
     if (options.max_shift == IRISDEX_DEFAULT) {
         options.max_shift = (int32_t)IX_CEIL_DIV(shape->cols, 32);

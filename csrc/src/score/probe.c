@@ -21,7 +21,7 @@ irisdex_status ix_probe_init(ix_probe *probe, const ix_shape *shape,
                        (unsigned)(MOST_ROLLED_BYTES / shape->stride / 2), shape->rows, shape->cols,
                        max_shift);
     }
-    size_t before = IX_OVERHANG * shape->stride, used = shifts * shape->stride + 2 * before;
+    size_t before = IX_SPARE_SHIFTS * shape->stride, used = shifts * shape->stride + 2 * before;
     size_t bytes = used + (IX_TILE - 1) * shape->stride - before;
     uint8_t *lines = ix_lines_alloc(2 * bytes + shape->stride + shifts * sizeof *probe->counts);
     if (!lines) return IX_NO_MEMORY;
@@ -68,7 +68,7 @@ static void roll(const ix_probe *probe, const uint8_t *source, const uint8_t *ro
     size_t stride = probe->shape.stride;
     uint8_t *centre = (uint8_t *)rolled + probe->max_shift * stride;
     ix_pad(&probe->shape, source, centre);
-    for (size_t step = 0; step < (probe->max_shift + IX_OVERHANG) * stride; step += stride) {
+    for (size_t step = 0; step < (probe->max_shift + IX_SPARE_SHIFTS) * stride; step += stride) {
         if (source) {
             roll_right(probe->shape, centre + step, centre + step + stride);
             roll_left(probe->shape, centre - step, centre - step - stride);

@@ -4,7 +4,8 @@
 
 #include "score/shape.h"
 
-#define IX_OVERHANG 1
+/* Shifts rolled beyond max_shift on each side, for those who look just past the best one. */
+#define IX_SPARE_SHIFTS 3
 
 typedef struct {
     const ix_kernels *kernel;
@@ -14,8 +15,8 @@ typedef struct {
     bool masked;
     bool reversed; /* it stands in for the reference, so its shifts are reported negated */
 
-    /* Row i is shift i - max_shift. IX_OVERHANG more lie on each side, and then zeros, so that a
-     * tile may start at any shift. */
+    /* Row i is shift i - max_shift. IX_SPARE_SHIFTS more lie on each side, and then zeros, so
+     * that a tile may start at any shift. */
     ix_rows rolled;
     const uint8_t *all_usable;   /* the mask of a template that has none */
     ix_count (*counts)[IX_TILE]; /* a row for each shift */
@@ -29,6 +30,12 @@ void ix_probe_free(ix_probe *probe);
 
 /* Takes one template, packed or padded. */
 void ix_probe_set(ix_probe *probe, ix_rows source);
+
+/* The probe at a shift of up to max_shift + IX_SPARE_SHIFTS each way. It always has a mask. */
+static inline ix_rows ix_rolled(const ix_probe *probe, int32_t shift) {
+    ptrdiff_t at = ((ptrdiff_t)probe->max_shift + shift) * (ptrdiff_t)probe->shape.stride;
+    return (ix_rows){probe->rolled.codes + at, probe->rolled.masks + at};
+}
 
 uint32_t ix_usable_bits(ix_probe *probe);
 

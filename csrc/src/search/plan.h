@@ -14,6 +14,7 @@
 #define IX_SLAB_POINTS 512
 
 #define IX_QUEUE 16
+#define IX_OVERHANG 1
 
 typedef struct {
     uint32_t first, shifts; /* the probe's rows */

@@ -1,40 +1,51 @@
-/* One probe's search on one thread, and the exact scan that every method ends in. */
+/* One probe's search on one thread: its exact scan, and the hits that it keeps. */
 #ifndef IX_QUERY_H
 #define IX_QUERY_H
 
-#include "index/index.h"
-#include "search/plan.h"
-#include "search/results.h"
+#include "search/request.h"
 
-#define IX_WARM 64
+/* A list that is cut back to the best k people now and then. */
+typedef struct {
+    ix_hits hits;
+    ix_ranking ranking;
+    size_t rank_at; /* the length at which to do so */
+    double cutoff;  /* no higher score can enter it */
+} ix_shortlist;
 
 typedef struct {
-    const irisdex_index *index;
-    const irisdex_options *options; /* with the threshold filled in */
+    const ix_request *request;
     ix_probe probe;
-    ix_plan plan;
-    bool cascaded;
-    struct ix_finalist {
-        uint64_t slot;
-        uint32_t window;
-    } finalists[IX_WARM]; /* waiting to be confirmed */
-    size_t finalist_count;
+    ix_levels levels;
 
-    uint64_t number;     /* goes into each match */
+    uint64_t number;     /* the probe's position in its batch, or its slot */
     uint64_t first_slot; /* earlier ones are left out */
     bool has_id;         /* the probe is this enrolled person, who is left out */
     uint64_t id;
 
-    ix_matches matches;
-    size_t rank_at;     /* the number of matches at which to drop all but the best k */
-    double cutoff;      /* the threshold, or the k-th best score so far */
-    uint64_t work_bits; /* compared so far */
+    ix_shortlist weighed; /* hits that their evidence has put here */
+    ix_shortlist closest; /* hits that their score has: they are weighed only if they stay */
+    uint64_t work_bits;   /* compared so far */
 } ix_query;
 
-/* Forgets the matches so far. */
+/* How each of a query's two lists is ranked. */
+ix_ranking ix_weighed_ranking(const ix_request *request);
+ix_ranking ix_closest_ranking(const ix_request *request);
+
+/* Forgets the hits so far. */
 void ix_query_restart(ix_query *query);
 
-/* Whether the search covers a slot, apart from its subset. */
+/* Ranks both lists, and weighs what is left in `closest`. */
+void ix_query_finish(ix_query *query);
+
+/* No pair with a higher score can be a hit. It falls as the lists fill. */
+static inline double ix_query_cutoff(const ix_query *query) {
+    return IX_MAX(query->weighed.cutoff, query->closest.cutoff);
+}
+
+/* The same before they do. */
+double ix_first_cutoff(const ix_query *query);
+
+/* Whether the search covers a selected slot. */
 static inline bool ix_query_covers(const ix_query *query, uint64_t slot, ix_entry entry) {
     return ix_in_use(entry) && slot >= query->first_slot &&
            !(query->has_id && entry.id == query->id);
@@ -43,11 +54,12 @@ static inline bool ix_query_covers(const ix_query *query, uint64_t slot, ix_entr
 /* Scores one slot at every shift. */
 irisdex_status ix_score_slot(ix_query *query, uint64_t slot, ix_entry entry);
 
-/* Scores each slot of a block that the search covers. */
-irisdex_status ix_score_block(ix_query *query, uint64_t block);
+/* Scores these slots of a block, as far as the search covers them. */
+irisdex_status ix_score_block(ix_query *query, uint64_t block, const ix_lanes *lanes);
 
 /* Reads a slot's template into the cache, if it has one. Doing so for IX_WARM slots in a row
  * lets their loads overlap; prefetch instructions for so many scattered lines get dropped. */
+#define IX_WARM 64
 void ix_warm_slot(const irisdex_index *index, uint64_t slot);
 
 #endif

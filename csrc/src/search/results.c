@@ -1,94 +1,80 @@
 #include "search/results.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/heap.h"
-
-#define ORDER_BY(x, y) \
-    if ((x) != (y)) return (x) < (y) ? -1 : 1
-
-irisdex_status ix_matches_add(ix_matches *list, const irisdex_match *matches, size_t count) {
-    if (!count) return IRISDEX_OK;
-    IX_TRY(ix_reserve(&list->items, &list->capacity, list->count + count, sizeof *matches));
-    memcpy(list->items + list->count, matches, count * sizeof *matches);
-    list->count += count;
+irisdex_status ix_results_create(size_t answers, size_t probes, irisdex_results **out) {
+    size_t numbers = 3 * answers + 1;
+    irisdex_results *results = calloc(1, sizeof *results + numbers * sizeof(size_t) + probes);
+    if (!results) return IX_NO_MEMORY;
+    results->answers = answers, results->probes = probes;
+    results->starts = (size_t *)(results + 1);
+    results->spoilt_by = results->starts + 2 * answers + 1;
+    results->flaws = (uint8_t *)(results->starts + numbers);
+    *out = results;
     return IRISDEX_OK;
 }
 
-static int by_likeness(const irisdex_match *a, const irisdex_match *b) {
-    ORDER_BY(a->comparison.score, b->comparison.score);
-    ORDER_BY(abs(a->comparison.shift), abs(b->comparison.shift));
-    return 0;
-}
-
-static int by_rank(const void *left, const void *right) {
-    const irisdex_match *a = left, *b = right;
-    ORDER_BY(a->probe, b->probe);
-    int order = by_likeness(a, b);
-    if (order) return order;
-    ORDER_BY(a->id, b->id);
-    /* One person's templates: the slot comes last, as it depends on the order of enrolment. */
-    ORDER_BY(a->comparison.shift, b->comparison.shift);
-    ORDER_BY(a->slot, b->slot);
-    return 0;
-}
-
-static int by_person(const void *left, const void *right) {
-    const irisdex_match *a = left, *b = right;
-    ORDER_BY(a->probe, b->probe);
-    ORDER_BY(a->id, b->id);
-    return by_rank(a, b);
-}
-
-void ix_matches_rank(ix_matches *list, uint64_t k, bool keep_ties) {
-    if (list->count < 2) return;
-    irisdex_match *items = list->items;
-    qsort(items, list->count, sizeof *items, by_person);
-    size_t people = 1;
-    for (size_t i = 1; i < list->count; i++) {
-        const irisdex_match *last = &items[people - 1];
-        if (items[i].probe != last->probe || items[i].id != last->id) items[people++] = items[i];
-    }
-    qsort(items, people, sizeof *items, by_rank);
-    size_t kept = 1;
-    for (size_t i = 1, rank = 1; i < people; i++, rank++) {
-        const irisdex_match *last = &items[kept - 1];
-        if (items[i].probe != last->probe) rank = 0;
-        if (!k || rank < k || (keep_ties && !by_likeness(&items[i], last)))
-            items[kept++] = items[i];
-    }
-    list->count = kept;
-}
-
-/* Where the matches of this probe and later ones start. */
-static size_t start_of(const irisdex_results *results, size_t probe) {
-    size_t low = 0, high = results->matches.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (results->matches.items[middle].probe < results->first_probe + probe) {
-            low = middle + 1;
-        } else {
-            high = middle;
+irisdex_status ix_results_fill(irisdex_results *results, const ix_hits *hits,
+                               uint64_t first_answer) {
+    if (!hits->count) return IRISDEX_OK;
+    results->matches = malloc(hits->count * sizeof *results->matches);
+    if (!results->matches) return IX_NO_MEMORY;
+    size_t count = 0, *start = results->starts;
+    for (ix_verdict verdict = IX_MATCH; verdict <= IX_POSSIBLE; verdict++) {
+        const ix_hit *hit = hits->items, *end = hit + hits->count;
+        for (size_t answer = 0; answer < results->answers; answer++) {
+            *start++ = count;
+            for (; hit < end && hit->answer == first_answer + answer; hit++) {
+                if (hit->verdict == verdict) results->matches[count++] = hit->match;
+            }
         }
     }
-    return low;
+    *start = count;
+    return IRISDEX_OK;
+}
+
+/* The hits of one verdict for so many answers in a row. */
+static const irisdex_match *span(const irisdex_results *results, ix_verdict verdict, size_t first,
+                                 size_t answers, size_t *count) {
+    const size_t *starts = results->starts + verdict * results->answers + first;
+    *count = starts[answers] - starts[0];
+    return *count ? results->matches + starts[0] : NULL;
+}
+
+static irisdex_status one_answer(const irisdex_results *results, ix_verdict verdict, size_t probe,
+                                 const irisdex_match **matches, size_t *count) {
+    IX_REQUIRE(results && matches && count && probe < results->answers);
+    *matches = span(results, verdict, probe, 1, count);
+    if (!results->spoilt_by[probe]) return IRISDEX_OK;
+    size_t unusable = results->spoilt_by[probe] - 1;
+    return ix_fail(IRISDEX_UNUSABLE, "probe %llu is unusable: %s", (unsigned long long)unusable,
+                   irisdex_flaw_message(results->flaws[unusable]));
+}
+
+static const irisdex_match *all_answers(const irisdex_results *results, ix_verdict verdict,
+                                        size_t *count) {
+    size_t found = 0;
+    const irisdex_match *all = results ? span(results, verdict, 0, results->answers, &found) : NULL;
+    if (count) *count = found;
+    return all;
 }
 
 irisdex_status irisdex_results_matches(const irisdex_results *results, size_t probe,
                                        const irisdex_match **matches, size_t *count) {
-    IX_REQUIRE(results && matches && count && probe < results->probes);
-    size_t start = start_of(results, probe);
-    *count = start_of(results, probe + 1) - start;
-    *matches = *count ? results->matches.items + start : NULL;
-    if (!results->flaws[probe]) return IRISDEX_OK;
-    return ix_fail(IRISDEX_UNUSABLE, "probe %llu is unusable: %s", (unsigned long long)probe,
-                   irisdex_flaw_message(results->flaws[probe]));
+    return one_answer(results, IX_MATCH, probe, matches, count);
+}
+
+irisdex_status irisdex_results_possible(const irisdex_results *results, size_t probe,
+                                        const irisdex_match **matches, size_t *count) {
+    return one_answer(results, IX_POSSIBLE, probe, matches, count);
 }
 
 const irisdex_match *irisdex_results_all(const irisdex_results *results, size_t *count) {
-    if (count) *count = results ? results->matches.count : 0;
-    return results ? results->matches.items : NULL;
+    return all_answers(results, IX_MATCH, count);
+}
+
+const irisdex_match *irisdex_results_all_possible(const irisdex_results *results, size_t *count) {
+    return all_answers(results, IX_POSSIBLE, count);
 }
 
 const uint8_t *irisdex_results_flaws(const irisdex_results *results, size_t *count) {
@@ -100,9 +86,13 @@ double irisdex_results_threshold(const irisdex_results *results) {
     return results ? results->threshold : 0;
 }
 
+double irisdex_results_strength(const irisdex_results *results) {
+    return results ? results->strength : 0;
+}
+
 double irisdex_results_work(const irisdex_results *results) { return results ? results->work : 0; }
 
 void irisdex_results_free(irisdex_results *results) {
-    if (results) free(results->matches.items);
+    if (results) free(results->matches);
     free(results);
 }

@@ -1,25 +1,25 @@
-/* Collecting matches, and handing them to the caller. */
+/* What a search hands to its caller. */
 #ifndef IX_RESULTS_H
 #define IX_RESULTS_H
 
-#include "base/status.h"
-
-typedef struct {
-    irisdex_match *items;
-    size_t count, capacity;
-} ix_matches;
-
-irisdex_status ix_matches_add(ix_matches *list, const irisdex_match *matches, size_t count);
-
-/* Keeps each id's best match and each probe's k best ids (all if k is 0), in their final order. */
-void ix_matches_rank(ix_matches *list, uint64_t k, bool keep_ties);
+#include "search/hits.h"
 
 struct irisdex_results {
-    ix_matches matches;
-    uint64_t first_probe;
-    size_t probes;
-    double threshold, work;
-    uint8_t flaws[];
+    /* The matches, then the possible ones. Answer a's hits of verdict v start at
+     * starts[v * answers + a], and end where the next start. */
+    irisdex_match *matches;
+    size_t *starts;
+
+    size_t answers, probes;
+    uint8_t *flaws;    /* of each probe */
+    size_t *spoilt_by; /* for each answer, its first unusable probe plus one, or 0 */
+    double threshold, strength, work;
 };
+
+irisdex_status ix_results_create(size_t answers, size_t probes, irisdex_results **out);
+
+/* Takes ranked hits, whose answers are numbered from `first_answer`. Leads are left out. */
+irisdex_status ix_results_fill(irisdex_results *results, const ix_hits *hits,
+                               uint64_t first_answer);
 
 #endif

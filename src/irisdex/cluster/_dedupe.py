@@ -98,7 +98,9 @@ def _journal(
         for line in lines:
             with suppress(ValueError, TypeError):  # a torn line: that unit is done again
                 at, pairs = json.loads(line)
-                found[at] = [Pair(*pair[:4], *map(Capture._make, pair[4:])) for pair in pairs]
+                found[at] = [
+                    Pair(*pair[:4], *map(Capture._make, pair[4:6]), *pair[6:]) for pair in pairs
+                ]
     with ExitStack() as stack:
         file = None
         with suppress(OSError):  # a gallery on read-only storage is searched all the same

@@ -39,7 +39,8 @@ from irisdex.gallery import (
 )
 from irisdex.gallery.base import BaseGallery
 from irisdex.gallery.folders import LOCK, drafting, locked, resolve
-from irisdex.gallery.request import Progress, Request, amount, flag, require_enrolled
+from irisdex.gallery.request import Progress, Request, Wanted, amount, flag, require_enrolled
+from irisdex.impostors import ImpostorModel
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:
@@ -252,14 +253,12 @@ class ShardedGallery(BaseGallery):
     # Searching
 
     def _identify(
-        self,
-        probes: Templates,
-        request: Request,
-        k: int | None,
-        among: list[str] | None,
-        fuse: bool,
+        self, probes: Templates, request: Request, wanted: Wanted, among: list[str] | None
     ) -> Results:
-        return _search.identify(self._state(), probes, request, k, among, fuse, self._training)
+        return _search.identify(self._state(), probes, request, wanted, among, self._training)
+
+    def model(self) -> ImpostorModel:
+        return self._state().model.model()
 
     def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
         return _search.verify(self._state(), id, probes, request)
@@ -268,6 +267,7 @@ class ShardedGallery(BaseGallery):
         state = self._state()
         limit = state.limit(request, max(math.comb(state.size, 2), 1))
         options = _search.options(state.shifted(request).at(limit), request.threads or 1)
+        options["model"] = state.model.model() if state.size else None
         sizes = [info.slots for info in state.infos]
         pairs = _dedupe.find_pairs(
             self._workers, state.shards, sizes, slots, options, request.progress

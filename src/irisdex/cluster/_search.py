@@ -11,9 +11,9 @@ from typing import Any
 from irisdex.cluster._shard import Shard, Training
 from irisdex.cluster._state import State
 from irisdex.cluster._tasks import Task
-from irisdex.gallery import Match, Results, Verification
-from irisdex.gallery.request import Request, require_enrolled
-from irisdex.gallery.results import best_first
+from irisdex.gallery import Results, Verification
+from irisdex.gallery.request import Request, Wanted, require_enrolled
+from irisdex.gallery.results import Answer
 from irisdex.templates import Templates
 
 _BITS_A_TASK = 1024 * 20 * 512
@@ -30,9 +30,8 @@ def identify(
     state: State,
     probes: Templates,
     request: Request,
-    k: int | None,
+    wanted: Wanted,
     among: Sequence[str] | None,
-    fuse: bool,
     training: Training | None,
 ) -> Results:
     state.require_kind(probes)
@@ -48,7 +47,7 @@ def identify(
         }
     searched = sum(sizes.values())
     request = state.shifted(request, probes)
-    limit = state.limit(request, searched * (len(probes) if fuse else 1))
+    fuse = wanted.groups is not None
 
     rows, cols = probes.shape
     step = max(len(probes) if fuse else _BITS_A_TASK // (rows * cols), 1)
@@ -56,7 +55,18 @@ def identify(
     batches = {start: probes[start : start + step] for start, _ in plan[:: len(parts)]}
     threads = state.workers.threads()
     share = min(max(sum(threads.values()) // len(plan), 1), min(threads.values()))
-    common = options(request.at(limit), request.threads or share) | {"k": k, "fuse": fuse}
+    common = options(request, request.threads or share) | {
+        "k": wanted.k,
+        "groups": wanted.groups,
+        "model": request.model or (state.model.model() if state.size else None),
+        "comparisons": request.comparisons or searched,
+    }
+    if wanted.ranked:
+        del common["threshold"], common["normalise"]
+    else:
+        common["threshold"] = request.fixed(state.register.pinned)
+        common["false_identification_rate"] = request.false_identification_rate
+        common["false_match_rate"] = request.false_match_rate
 
     def task(start: int, shard: Shard) -> Task:
         batch, own = batches[start], common | {"among": parts[shard]}
@@ -66,23 +76,28 @@ def identify(
         return Task(shard.number, partial(call, batch))
 
     tasks = itertools.starmap(task, plan)
-    found: list[list[Match]] = [[] for _ in range(1 if fuse else len(probes))]
+    found = [Answer([], []) for _ in range(wanted.answers(len(probes)))]
     errors: dict[int, str] = {}
     work = 0.0
     for done, (position, results) in enumerate(state.workers.run(tasks, threads), 1):
         start, shard = plan[position]
         errors |= {start + at: why for at, why in results.errors.items()}
         for at in range(len(results)):
-            if at not in results.errors and results[at]:
-                matches = results[at]
-                if start:
-                    matches = [match._replace(probe=start + match.probe) for match in matches]
-                found[start + at] = best_first([*found[start + at], *matches], k)
+            if at not in results.errors:
+                matches, possible = (
+                    [*old, *(match._replace(probe=start + match.probe) for match in new[at])]
+                    for old, new in zip(found[start + at], (results, results.possible), strict=True)
+                )
+                found[start + at] = Answer.of(matches, possible, wanted.k, wanted.ranked)
         work += results.work * sizes.get(shard, 0) * len(batches[start])
         if request.progress:
             request.progress(done, len(plan))
     return Results(
-        found, dict(sorted(errors.items())), limit, work / max(searched * len(probes), 1)
+        found,
+        dict(sorted(errors.items())),
+        results.threshold,
+        results.strength,
+        work / max(searched * len(probes), 1),
     )
 
 
@@ -91,11 +106,13 @@ def verify(state: State, id: str, probes: Templates, request: Request) -> Verifi
     state.require_kind(probes)
     shard, request = state.home(id), state.shifted(request, probes)
     with shard.open() as gallery:
-        limit = request.fixed(state.register.pinned)
-        if limit is None:
-            rated = request.for_claim()
-            limit = state.default_limit(rated, len(gallery.captures(id)) * len(probes))
         answer = gallery.verify(
-            id, probes, threshold=limit, max_shift=request.max_shift, normalise=request.normalise
+            id,
+            probes,
+            threshold=request.fixed(state.register.pinned),
+            max_shift=request.max_shift,
+            normalise=request.normalise,
+            false_match_rate=request.false_match_rate,
+            model=request.model or state.model.model(),
         )
     return replace(answer, match=answer.match._replace(slot=shard.outer(answer.match.slot)))

@@ -21,6 +21,7 @@ from irisdex.cluster._register import (
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery import Capture, Gallery, Info, Pair, Report, Results
 from irisdex.gallery.folders import locked, reporting
+from irisdex.gallery.results import Answer, Match
 from irisdex.templates import Templates
 
 _MARK, _LOCK = "shard.json", "changes.lock"
@@ -177,17 +178,30 @@ class Shard:
     def identify(
         self, probes: Templates, training: Training | None, options: dict[str, Any]
     ) -> Results:
-        results = self.mapped(training).identify(probes, **options)
-        found = ([] if at in results.errors else results[at] for at in range(len(results)))
-        matches = [[match._replace(slot=self.outer(match.slot)) for match in row] for row in found]
-        return Results(matches, results.errors, results.threshold, results.work)
+        gallery = self.mapped(training)
+        search = gallery.identify if "threshold" in options else gallery.candidates
+        results = search(probes, **options)
+
+        def outer(lists: Sequence[list[Match]], at: int) -> list[Match]:
+            matches = [] if at in results.errors else lists[at]
+            return [match._replace(slot=self.outer(match.slot)) for match in matches]
+
+        possible = results.possible
+        answers = [Answer(outer(results, at), outer(possible, at)) for at in range(len(results))]
+        return Results(answers, results.errors, results.threshold, results.strength, results.work)
 
     def pairs(self, source: Shard, slots: range, options: dict[str, Any]) -> list[Pair]:
         """The duplicates between `source`'s templates in `slots` and this shard's."""
         gallery = self.mapped()
         if source == self:
             found = gallery.duplicates(slots=slots, **options)
-            return [Pair(*pair[:4], *map(self.outer_capture, pair[4:])) for pair in found]
+            return [
+                pair._replace(
+                    first_capture=self.outer_capture(pair.first_capture),
+                    second_capture=self.outer_capture(pair.second_capture),
+                )
+                for pair in found
+            ]
         pairs = []
         for ids, probes, places in source.mapped().batches(slots=slots):
             eyes, names = probes.eyes, probes.names
@@ -196,7 +210,13 @@ class Shard:
                     name = (names[at] or None) if names else None
                     a = source.outer_capture(Capture(ids[at], int(places[at]), eyes[at], name))
                     pairs.append(
-                        Pair.of(a, self.outer_capture(match.capture), match.score, match.shift)
+                        Pair.of(
+                            a,
+                            self.outer_capture(match.capture),
+                            match.score,
+                            match.shift,
+                            match.strength,
+                        )
                     )
         return pairs
 

@@ -2,6 +2,7 @@
 
 from irisdex.gallery._gallery import Gallery
 from irisdex.gallery._ids import check_ids
+from irisdex.gallery.claims import verify
 from irisdex.gallery.results import (
     Batch,
     Capture,
@@ -32,4 +33,5 @@ __all__ = [
     "Results",
     "Verification",
     "check_ids",
+    "verify",
 ]

@@ -177,7 +177,7 @@ class _View:
         self.index = earlier.index if earlier else None
         if settings.shape is not None and not self.mapped.problems:
             if self.index is None:
-                self.index = _core.Index(settings.shape)
+                self.index = _core.Index(settings.shape, settings.encoder, 1)
             hidden = catalogue.top_free(settings.hidden)
             self.index.attach(self.mapped.arrays(), settings.slots, settings.templates, hidden)
 
@@ -285,7 +285,7 @@ class _DiskSession(Session):
         with suppress(DamagedGalleryError):
             hidden = self.catalogue.top_free(settings.hidden)
         hidden = hidden[hidden < slots]
-        index = _core.Index(settings.shape)
+        index = _core.Index(settings.shape, settings.encoder, 1)
         index.attach(arrays, slots, min(settings.templates, slots - len(hidden)), hidden)
         return index
 

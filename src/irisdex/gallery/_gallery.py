@@ -17,7 +17,7 @@ from irisdex.gallery._finders import Finders
 from irisdex.gallery._locks import interruptible
 from irisdex.gallery._store import MemoryStore, Store
 from irisdex.gallery.base import BaseGallery
-from irisdex.gallery.request import Progress, Request, amount, check_slots, flag, stage
+from irisdex.gallery.request import Progress, Request, Wanted, amount, check_slots, flag, stage
 from irisdex.gallery.results import (
     Batch,
     Capture,
@@ -28,6 +28,7 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
+from irisdex.impostors import ImpostorModel
 from irisdex.templates import Templates
 
 
@@ -253,17 +254,17 @@ class Gallery(BaseGallery):
         with self._store.session("read") as session:
             return _search.default_limit(session, request, comparisons=comparisons)
 
+    @interruptible
+    def model(self) -> ImpostorModel:
+        with self._store.session("read") as session:
+            return _search.model(session)
+
     # Searching
 
     def _identify(
-        self,
-        probes: Templates,
-        request: Request,
-        k: int | None,
-        among: list[str] | None,
-        fuse: bool,
+        self, probes: Templates, request: Request, wanted: Wanted, among: list[str] | None
     ) -> Results:
-        return _search.identify(self._store, self._finders, probes, request, k, among, fuse)
+        return _search.identify(self._store, self._finders, probes, request, wanted, among)
 
     @interruptible
     def _verify(self, id: str, probes: Templates, request: Request) -> Verification:

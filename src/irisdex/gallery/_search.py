@@ -5,33 +5,20 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from itertools import chain, compress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irisdex import _core
-from irisdex.errors import UnusableTemplateError
-from irisdex.gallery import _finders
+from irisdex.gallery import _finders, answers, claims, shortlists
 from irisdex.gallery._locks import interruptible
 from irisdex.gallery._slots import Slots, slots_of
 from irisdex.gallery._store import Session, Store
-from irisdex.gallery.request import Request, stage
-from irisdex.gallery.results import (
-    Capture,
-    Duplicates,
-    Match,
-    Pair,
-    Results,
-    Verification,
-    best_first,
-)
+from irisdex.gallery.request import Request, Wanted, stage
+from irisdex.gallery.results import Capture, Duplicates, Results, Verification
+from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates
-
-if TYPE_CHECKING:
-    from irisdex.papers.finders import Finder
 
 USUAL_SHAPE = (20, 512)
 
@@ -39,7 +26,6 @@ _STEP_SECONDS = 0.5  # between two steps of a long job, a waiting writer gets it
 _HOLD_SECONDS = 2.0  # a batch of probes that ends sooner sees one state of the gallery
 _STEP_PAIRS = 10_000_000  # a few seconds of exact search
 _FEWEST_PROBES, _CASCADE_PROBES = 8, 256
-_CLOSE = 0.4  # above this, scores of different codes tie by chance
 
 
 def limit(
@@ -57,9 +43,8 @@ def default_limit(
     return _index(session, probes).threshold(options)
 
 
-def reasons(flaws: NDArray[np.uint8]) -> dict[int, str]:
-    """Why each degenerate template is so, by position."""
-    return {at: _core.flaw_message(int(flaws[at])) for at in flaws.nonzero()[0].tolist()}
+def model(session: Session) -> ImpostorModel:
+    return ImpostorModel(_index(session, None).model())
 
 
 @interruptible
@@ -68,14 +53,14 @@ def identify(
     finders: _finders.Finders,
     probes: Templates,
     request: Request,
-    k: int | None,
+    wanted: Wanted,
     among: Sequence[str] | None,
-    fuse: bool,
 ) -> Results:
     """A long batch goes in steps. Each sees one state, and writers get a turn between them."""
     total, done = len(probes), 0
-    parts: list[_Part] = []
-    count = total if fuse or total <= _FEWEST_PROBES else None
+    parts: list[_core.Found] = []
+    captures: dict[int, Capture] = {}
+    count = total if wanted.groups is not None or total <= _FEWEST_PROBES else None
     while not parts or done < total:
         with store.session("read") as session:
             session.require_kind(probes)
@@ -93,8 +78,9 @@ def identify(
                 if size < total:
                     some = probes[done : done + size]
                     step = request._replace(progress=stage(request.progress, done, size, total))
-                found = _find(session, finders, some, step, k, slots, fuse)
-                parts.append(_Part(done, found, _owners(session, found)))
+                found = _find(session, finders, some, step, wanted, slots)
+                parts.append(found)
+                captures |= _owners(session, found)
                 done += size
                 if request.progress:
                     request.progress(done, total)
@@ -104,27 +90,14 @@ def identify(
                 count = max(int(size * _HOLD_SECONDS / max(now - began, 1e-3)), _FEWEST_PROBES)
                 if now >= until:
                     break
-    _, found, owners = parts[0] if len(parts) == 1 else _joined(parts)
-    errors = reasons(found.flaws)
-    if fuse and errors:
-        errors = {0: "; ".join(f"capture {at} of the person: {why}" for at, why in errors.items())}
-    matches = _Matches(found.matches, owners, None if fuse else total, k)
-    return Results(matches, errors, found.threshold, found.work)
+    return answers.results_of(parts[0] if len(parts) == 1 else _joined(parts), captures, wanted)
 
 
 def verify(session: Session, id: str, probes: Templates, request: Request) -> Verification:
     session.require_kind(probes)
-    slots = np.sort(slots_of(session.people([id])))
-    if request.fixed(session.settings.pinned) is None:
-        request = request.for_claim()
-    threshold = limit(session, request, probes, comparisons=len(slots) * len(probes))
-    options = _options(session, request.at(1.0), probes, method="exact", slots=slots)
-    found = session.index.search(probes, options)
-    if errors := reasons(found.flaws):
-        causes = (f"probe {at} is unusable: {why}" for at, why in errors.items())
-        raise UnusableTemplateError("; ".join(causes))
-    [best] = _Matches(found.matches, _owners(session, found), None, 1)[0]
-    return Verification(best.score <= threshold, best, threshold)
+    captures = {capture.slot: capture for capture in session.people([id])}
+    request = request._replace(max_shift=_max_shift(session, request, probes))
+    return claims.decide(session.index, captures, probes, request, session.settings.pinned)
 
 
 @interruptible
@@ -132,12 +105,17 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
     with store.session("read") as session:
         size = session.settings.templates
         end = session.settings.slots if session.settings.people > 1 else 0
-        request = request.at(limit(session, request, comparisons=max(math.comb(size, 2), 1)))
+        request = request._replace(comparisons=request.comparisons or max(math.comb(size, 2), 1))
+        threshold = limit(session, request)
+        if request.fixed(session.settings.pinned) is not None:
+            request = request.at(threshold)
+        elif request.model is None:
+            request = request._replace(model=model(session))
 
     def pairs_from(slot: int) -> int:
         return math.comb(max(end - slot, 0), 2)
 
-    pairs: list[Pair] = []
+    parts = [Duplicates([], threshold)]
     first, stop = slots.start, min(slots.stop, end)
     total = pairs_from(first) - pairs_from(stop)
     count = 64
@@ -148,30 +126,23 @@ def duplicates(store: Store, slots: range, request: Request) -> Duplicates:
         with store.session("read") as session:
             session.expect_scan()
             options = _options(session, request, None, progress=step)
-            pairs += _pairs(session, session.index.duplicates(first, last - first, options))
+            found = session.index.duplicates(first, last - first, options)
+            probes = session.catalogue.captures(answers.rows_of(found)["probe"])
+            by_slot = {capture.slot: capture for capture in probes}
+            parts.append(answers.duplicates_of(found, by_slot, _owners(session, found)))
         if step:
             step(1, 1)
         first = last
         if time.monotonic() - began < _STEP_SECONDS:
             count *= 2
-    assert request.threshold is not None
-    return Duplicates(pairs, request.threshold)
+    return Duplicates.merge(parts)
 
 
 def _options(
     session: Session, request: Request, probes: Templates | None, **more: Any
 ) -> _core.Options:
-    given: dict[str, Any] = {
-        "threshold": request.fixed(session.settings.pinned),
-        "max_shift": _max_shift(session, request, probes),
-        "method": request.method if request.method in SCANS else "exact",
-        "threads": request.threads,
-        "normalise": bool(request.normalise),
-        "false_identification_rate": request.false_identification_rate,
-        "false_match_rate": request.false_match_rate,
-        "progress": request.progress,
-    }
-    return _core.Options(**(given | more))
+    max_shift = _max_shift(session, request, probes)
+    return request.options(session.settings.pinned, max_shift=max_shift, **more)
 
 
 def _max_shift(session: Session, request: Request, probes: Templates | None) -> int | None:
@@ -183,26 +154,21 @@ def _max_shift(session: Session, request: Request, probes: Templates | None) -> 
     return None if settings.shape is None else settings.max_shift
 
 
-class _Part(NamedTuple):
-    """The answer for the probes from `start`, and the owner of each match."""
-
-    start: int
-    found: _core.Found
-    owners: list[Capture]
-
-
-def _joined(parts: list[_Part]) -> _Part:
-    """One answer, at the strictest threshold of the states that the parts saw."""
-    threshold = min(part.found.threshold for part in parts)
-    rows = np.concatenate([part.found.matches for part in parts])
-    starts = np.array([part.start for part in parts], np.uint64)
-    rows["probe"] += starts.repeat([len(part.owners) for part in parts])
-    keep = rows["score"] <= threshold
-    owners = compress(chain.from_iterable(part.owners for part in parts), keep.tolist())
-    flaws = np.concatenate([part.found.flaws for part in parts])
-    usable = [np.count_nonzero(part.found.flaws == 0) for part in parts]
-    work = float(np.dot(usable, [part.found.work for part in parts]) / max(sum(usable), 1))
-    return _Part(0, _core.Found(rows[keep], flaws, threshold, work), list(owners))
+def _joined(parts: list[_core.Found]) -> _core.Found:
+    """The steps of one batch, as one."""
+    starts = np.cumsum([0] + [len(part.flaws) for part in parts], dtype=np.uint64)
+    for part, start in zip(parts, starts, strict=False):
+        part.matches["probe"] += start
+        part.possible["probe"] += start
+    usable = [np.count_nonzero(part.flaws == 0) for part in parts]
+    return _core.Found(
+        np.concatenate([part.matches for part in parts]),
+        np.concatenate([part.possible for part in parts]),
+        np.concatenate([part.flaws for part in parts]),
+        min(part.threshold for part in parts),
+        max(part.strength for part in parts),
+        float(np.dot(usable, [part.work for part in parts]) / max(sum(usable), 1)),
+    )
 
 
 def _first_step(session: Session, request: Request, slots: Slots | None) -> int:
@@ -222,97 +188,37 @@ def _find(
     finders: _finders.Finders,
     probes: Templates,
     request: Request,
-    k: int | None,
+    wanted: Wanted,
     slots: Slots | None,
-    fuse: bool,
 ) -> _core.Found:
     searched = session.settings.templates if slots is None else len(slots)
-    comparisons = searched * len(probes) if fuse else None
-    everyone = k is None and request.threshold == 1
+    everyone = wanted.k is None and request.threshold == 1
     if request.method in SCANS or slots is not None or everyone or not searched:
         options = _options(
-            session, request, probes, k=k, keep_ties=True, slots=slots, comparisons=comparisons
+            session, request, probes, k=wanted.k, keep_ties=True, slots=slots, groups=wanted.groups
         )
-        return _index(session, probes).search(probes, options)
-    request = request.at(limit(session, request, probes, comparisons=comparisons))
-    return _confirm(session, finders.get(request.method, session), probes, request, k)
+        return _index(session, probes).search(probes, options, wanted.ranked)
+    request = request._replace(
+        max_shift=_max_shift(session, request, probes), comparisons=request.comparisons or searched
+    )
+    finder = finders.get(request.method, session)
+    return shortlists.confirm(
+        session.index, finder, probes, request, wanted, session.settings.pinned
+    )
 
 
 def _index(session: Session, probes: Templates | None) -> _core.Index:
     if session.settings.shape is not None:
         return session.index
-    return _core.Index(USUAL_SHAPE if probes is None else probes.shape)
+    if probes is None:
+        return _core.Index(USUAL_SHAPE)
+    return _core.Index(probes.shape, probes.encoder)
 
 
-def _confirm(
-    session: Session, finder: Finder, probes: Templates, request: Request, k: int | None
-) -> _core.Found:
-    """The exact scores of a finder's candidates."""
-    assert request.threshold is not None
-    rows, cols = probes.shape
-    max_shift = min(_max_shift(session, request, probes) or 0, cols // 2)
-    flaws = _core.find_flaws(probes)
-    usable = np.flatnonzero(flaws == 0)
-    parts = [np.empty(0, _core.MATCH)]
-    pair_bits, bits = (2 * max_shift + 1) * rows * cols, 0.0
-
-    def scored(probe: Templates, slots: Slots | None) -> NDArray[np.void]:
-        options = _options(
-            session, request, probes, k=k, keep_ties=True, slots=slots, progress=None
-        )
-        return session.index.search(probe, options).matches.copy()
-
-    for start in range(0, len(usable), 64):
-        positions = usable[start : start + 64]
-        lists, compared = finder.candidates(probes[positions], max_shift, k, request.threads)
-        bits += compared + pair_bits * sum(map(len, lists))
-        for at, slots in zip(positions.tolist(), lists, strict=True):
-            matches = scored(probes[at], np.sort(slots))
-            if len(matches) > 1 and matches["score"][0] == matches["score"][1] < _CLOSE:
-                # One code under several ids. The finder may have dropped the id that wins the tie.
-                matches = scored(probes[at], None)
-                bits += pair_bits * session.settings.templates
-            matches["probe"] = at
-            parts.append(matches)
-        if request.progress:
-            request.progress(start + len(positions), len(usable))
-    work = bits / max(len(usable) * session.settings.templates * pair_bits, 1)
-    return _core.Found(np.concatenate(parts), flaws, request.threshold, work)
-
-
-def _owners(session: Session, found: _core.Found) -> list[Capture]:
-    if not len(found.matches):
-        return []
-    captures = session.catalogue.captures(found.matches["slot"])
-    session.require_owners(captures, found.matches["id"])
-    return captures
-
-
-def _pairs(session: Session, found: _core.Found) -> list[Pair]:
-    earlier = session.catalogue.captures(found.matches["probe"])
-    scores, shifts = found.matches["score"].tolist(), found.matches["shift"].tolist()
-    return list(map(Pair.of, earlier, _owners(session, found), scores, shifts))
-
-
-class _Matches(Sequence[list[Match]]):
-    """Each probe's matches, made when they are read. With `probes` None, all are one answer."""
-
-    def __init__(
-        self, rows: NDArray[np.void], captures: list[Capture], probes: int | None, k: int | None
-    ) -> None:
-        self._rows, self._captures, self._probes, self._k = rows, captures, probes, k
-        self._bounds = [0, len(rows)]
-        if probes is not None and probes > 1:
-            self._bounds = rows["probe"].searchsorted(np.arange(probes + 1, dtype="u8")).tolist()
-
-    def __len__(self) -> int:
-        return 1 if self._probes is None else self._probes
-
-    def __getitem__(self, at: int) -> list[Match]:  # type: ignore[override]
-        start, stop = self._bounds[at], self._bounds[at + 1]
-        found = zip(self._captures[start:stop], self._rows[start:stop].tolist(), strict=True)
-        matches = [
-            Match(id, score, shift, differing / n if n else 0.5, n, eye, name, slot, probe)
-            for (id, slot, eye, name), (_, _, probe, score, shift, differing, n) in found
-        ]
-        return matches if len(matches) < 2 else best_first(matches, self._k)
+def _owners(session: Session, found: _core.Found) -> dict[int, Capture]:
+    rows = answers.rows_of(found)
+    if not len(rows):
+        return {}
+    captures = session.catalogue.captures(rows["slot"])
+    session.require_owners(captures, rows["id"])
+    return {capture.slot: capture for capture in captures}

@@ -232,7 +232,7 @@ class _MemorySession(Session):
         contents = self._contents
         with contents.lock.exclusive():
             if self.settings.shape is None:
-                contents.index = _core.Index(templates.shape)
+                contents.index = _core.Index(templates.shape, templates.encoder)
             try:
                 yield self.index.add(keys, templates)
                 self._publish()

@@ -19,6 +19,7 @@ from irisdex.gallery._locks import interruptible
 from irisdex.gallery.request import (
     Progress,
     Request,
+    Wanted,
     amount,
     check_progress,
     check_slots,
@@ -34,6 +35,7 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
+from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates, require_templates
 
@@ -222,6 +224,10 @@ class BaseGallery(ABC):
             comparisons = max(amount("comparisons", comparisons), 1)
         return self._threshold_for(request.check(), comparisons)
 
+    @abstractmethod
+    def model(self) -> ImpostorModel:
+        """How impostors score here, which gives each pair its strength."""
+
     # Searching
 
     def identify(
@@ -236,33 +242,72 @@ class BaseGallery(ABC):
         normalise: bool = True,
         among: Ids | None = None,
         fuse: bool = False,
+        groups: Iterable[Hashable] | None = None,
         false_identification_rate: float | None = None,
         false_match_rate: float | None = None,
+        model: ImpostorModel | None = None,
+        comparisons: float | None = None,
         progress: Progress | None = None,
     ) -> Results:
         """Find who each probe is. Eye labels are ignored, so swapped ones hide nothing.
 
         Parameters
         ----------
-        k : the most people to return for a probe; None for all
-        threshold : a match has ``score <= threshold``; 1 ranks everyone. By default the pinned one,
-            or one that allows for the number of comparisons that a search makes.
+        k : the most people to return for a probe, possible matches included; None for all
+        threshold : if one is given or pinned, a match has ``score <= threshold``. Otherwise a
+            match is a pair that a stranger would equal more rarely than the error rates allow.
         max_shift : columns each way; by default the wider of the probes' and the gallery's
         method : "auto", "exact", "cascade", "incremental" or "bloom-tree". Scores are always exact.
         threads : at most; by default one on each core
         normalise : False scores by plain distance, and needs a `threshold`.
         among : search only these people, who must be enrolled.
-        fuse : the probes are all of one person: give one answer, with each match's best score.
+        fuse : the probes are all of one person: give one answer, which adds up their two eyes.
+        groups : the same for several people: a label for each probe, and an answer for each
+            label, in the order in which they first appear.
         false_identification_rate, false_match_rate : instead of a threshold; see `threshold_for`
+        model, comparisons : if this gallery is part of a larger register, that register's `model`
+            and its number of templates
         """
-        require_templates("probes", probes)
-        if flag("fuse", fuse) and not len(probes):
-            raise InputError("fuse=True needs at least one probe, got none")
+        wanted = Wanted.of(len(require_templates("probes", probes)), k, fuse, groups)
         rates = false_identification_rate, false_match_rate
-        request = Request(threshold, max_shift, method, threads, normalise, *rates, progress)
-        count = None if k is None else whole("k", k, 1, 2**63 - 1)
+        request = Request(
+            threshold, max_shift, method, threads, normalise, *rates, progress, model, comparisons
+        )
         people = None if among is None else check_ids(among)
-        return self._identify(probes, request.check(), count, people, bool(fuse))
+        return self._identify(probes, request.check(), wanted, people)
+
+    def candidates(
+        self,
+        probes: Templates,
+        k: int = 50,
+        *,
+        max_shift: int | None = None,
+        method: str = "auto",
+        threads: int | None = None,
+        among: Ids | None = None,
+        fuse: bool = False,
+        groups: Iterable[Hashable] | None = None,
+        model: ImpostorModel | None = None,
+        comparisons: float | None = None,
+        progress: Progress | None = None,
+    ) -> Results:
+        """Find each probe's `k` likeliest people, strongest first, whether or not they match.
+
+        `method` is "auto", "exact" or "cascade". The other parameters are as in `identify`.
+        """
+        count = len(require_templates("probes", probes))
+        wanted = Wanted.of(count, whole("k", k, 1), fuse, groups, ranked=True)
+        request = Request(
+            None,
+            max_shift,
+            method,
+            threads,
+            progress=progress,
+            model=model,
+            comparisons=comparisons,
+        )
+        people = None if among is None else check_ids(among)
+        return self._identify(probes, request.check(SCANS), wanted, people)
 
     def verify(
         self,
@@ -273,6 +318,7 @@ class BaseGallery(ABC):
         max_shift: int | None = None,
         normalise: bool = True,
         false_match_rate: float | None = None,
+        model: ImpostorModel | None = None,
     ) -> Verification:
         """Check the claim that `probes`, one or several captures of one person, are of `id`.
 
@@ -282,7 +328,11 @@ class BaseGallery(ABC):
         if not len(require_templates("probes", probes)):
             raise InputError("expected at least one probe, got none")
         request = Request(
-            threshold, max_shift, normalise=normalise, false_match_rate=false_match_rate
+            threshold,
+            max_shift,
+            normalise=normalise,
+            false_match_rate=false_match_rate,
+            model=model,
         )
         return self._verify(check_id(id), probes, request.check())
 
@@ -297,6 +347,8 @@ class BaseGallery(ABC):
         slots: range | None = None,
         false_identification_rate: float | None = None,
         false_match_rate: float | None = None,
+        model: ImpostorModel | None = None,
+        comparisons: float | None = None,
         progress: Progress | None = None,
     ) -> Duplicates:
         """Find each pair of ids that share an eye.
@@ -309,9 +361,12 @@ class BaseGallery(ABC):
         method : "auto", "exact" or "cascade"
         slots : only pairs whose earlier template is in this range, at the whole gallery's
             threshold. `Duplicates.merge` joins the answers for ranges that cover `Gallery.slots`.
+        comparisons : in a part of a larger register, that register's number of pairs
         """
         rates = false_identification_rate, false_match_rate
-        request = Request(threshold, max_shift, method, threads, normalise, *rates, progress)
+        request = Request(
+            threshold, max_shift, method, threads, normalise, *rates, progress, model, comparisons
+        )
         return self._duplicates(request.check(SCANS), check_slots(slots))
 
     def train(self, templates: Templates, labels: Iterable[Hashable]) -> None:
@@ -411,12 +466,7 @@ class BaseGallery(ABC):
 
     @abstractmethod
     def _identify(
-        self,
-        probes: Templates,
-        request: Request,
-        k: int | None,
-        among: list[str] | None,
-        fuse: bool,
+        self, probes: Templates, request: Request, wanted: Wanted, among: list[str] | None
     ) -> Results: ...
 
     @abstractmethod

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from irisdex import _core
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.gallery._ids import listing
-from irisdex.methods import METHODS
+from irisdex.impostors import ImpostorModel
+from irisdex.methods import METHODS, SCANS
 
 Progress = Callable[[int, int], Any]
 
@@ -29,6 +32,8 @@ class Request(NamedTuple):
     false_identification_rate: float | None = None
     false_match_rate: float | None = None
     progress: Progress | None = None
+    model: ImpostorModel | None = None
+    comparisons: float | None = None
 
     def check(self, methods: Sequence[str] = METHODS) -> Request:
         if not isinstance(self.method, str) or self.method not in methods:
@@ -48,7 +53,27 @@ class Request(NamedTuple):
         if self.threads is not None:
             whole("threads", self.threads, 1)
         check_progress(self.progress)
+        if self.model is not None and not isinstance(self.model, ImpostorModel):
+            raise InputError(f"model must be an ImpostorModel, got {self.model!r:.80}")
+        if self.comparisons is not None:
+            amount("comparisons", self.comparisons)
         return self
+
+    def options(self, pinned: float | None, **more: Any) -> _core.Options:
+        """The request as C takes it. `more` adds to it or overrides it."""
+        given: dict[str, Any] = {
+            "threshold": self.fixed(pinned),
+            "max_shift": self.max_shift,
+            "method": self.method if self.method in SCANS else "exact",
+            "threads": self.threads,
+            "normalise": bool(self.normalise),
+            "false_identification_rate": self.false_identification_rate,
+            "false_match_rate": self.false_match_rate,
+            "progress": self.progress,
+            "model": self.model and self.model.figures,
+            "comparisons": self.comparisons,
+        }
+        return _core.Options(**(given | more))
 
     @property
     def has_rate(self) -> bool:
@@ -69,6 +94,55 @@ class Request(NamedTuple):
         return self._replace(
             threshold=threshold, false_identification_rate=None, false_match_rate=None
         )
+
+
+class Wanted(NamedTuple):
+    """What a search returns for its probes."""
+
+    #: The most people in one answer; None for all.
+    k: int | None
+    #: Each probe's answer, numbered from 0, if those of one person are fused.
+    groups: NDArray[np.uint64] | None = None
+    #: The strongest people whether or not they match, in place of the matches.
+    ranked: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        probes: int,
+        k: int | None,
+        fuse: bool,
+        groups: Iterable[Hashable] | None,
+        ranked: bool = False,
+    ) -> Wanted:
+        """From a call's own arguments, which are checked."""
+        count = None if k is None else whole("k", k, 1, 2**63 - 1)
+        if groups is not None:
+            flag("fuse", fuse)
+            return cls(count, _group_numbers(groups, probes), ranked)
+        if not flag("fuse", fuse):
+            return cls(count, None, ranked)
+        if not probes:
+            raise InputError("fuse=True needs at least one probe, got none")
+        return cls(count, np.zeros(probes, np.uint64), ranked)
+
+    def answers(self, probes: int) -> int:
+        """How many answers so many probes get."""
+        return probes if self.groups is None or not probes else int(self.groups.max()) + 1
+
+
+def _group_numbers(groups: Iterable[Hashable], probes: int) -> NDArray[np.uint64]:
+    expected = f"groups must be one label for each of the {probes} probes"
+    if isinstance(groups, (str, bytes, set, frozenset)):
+        raise InputError(f"{expected}, in order, got {groups!r:.80}")
+    numbers: dict[Hashable, int] = {}
+    try:
+        each = [numbers.setdefault(label, len(numbers)) for label in groups]
+    except TypeError:
+        raise InputError(f"{expected}, such as a string, got {groups!r:.80}") from None
+    if len(each) != probes:
+        raise InputError(f"{expected}, got {len(each)}")
+    return np.array(each, np.uint64)
 
 
 def flag(name: str, value: object) -> bool:

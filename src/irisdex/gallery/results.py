@@ -32,6 +32,8 @@ class Match(NamedTuple):
     distance, overlap : at that shift, the share of differing bits among `overlap` usable ones
     eye, name, slot : of the stored template
     probe : the probe's position in its batch
+    strength : -log10 of the chance that a stranger does as well in one comparison. Where probes
+        are fused, it adds up the evidence of two different eyes.
     """
 
     id: str
@@ -43,6 +45,7 @@ class Match(NamedTuple):
     name: str | None
     slot: int
     probe: int
+    strength: float
 
     @property
     def capture(self) -> Capture:
@@ -50,40 +53,49 @@ class Match(NamedTuple):
         return Capture(self.id, self.slot, self.eye, self.name)
 
 
-def best_first(matches: Iterable[Match], k: int | None) -> list[Match]:
-    """The best match of each of the `k` best people."""
+def best_first(matches: Iterable[Match], k: int | None, ranked: bool = False) -> list[Match]:
+    """The best match of each of the `k` best people: by score, or by strength if `ranked`."""
+
+    def order(match: Match) -> tuple[float, float, int, str]:
+        return -match.strength if ranked else 0, match.score, abs(match.shift), match.id
+
     best: dict[str, Match] = {}
-    for match in sorted(matches, key=lambda match: (match.score, abs(match.shift), match.id)):
+    for match in sorted(matches, key=order):
         best.setdefault(match.id, match)
     return list(best.values())[:k]
 
 
-class Results(Sequence[list[Match]]):
-    """The matches of each probe, best first.
+class Answer(NamedTuple):
+    """What one probe, or one person's fused probes, found."""
 
-    Reading an unusable probe's matches raises `UnusableTemplateError`.
+    matches: list[Match]
+    possible: list[Match]
 
-    Attributes
-    ----------
-    errors : dict of an unusable probe's position to the reason
-    threshold : the highest score that counted as a match
-    work : bits compared, as a share of an exact search's
-    """
+    @classmethod
+    def of(
+        cls, matches: Iterable[Match], possible: Iterable[Match], k: int | None, ranked: bool
+    ) -> Answer:
+        """Each person once and `k` at most in all, the matches first."""
+        best = best_first(matches, k, ranked)
+        matched = {match.id for match in best}
+        others = (match for match in possible if match.id not in matched)
+        return cls(best, best_first(others, None if k is None else k - len(best)))
+
+
+class MatchLists(Sequence[list[Match]]):
+    """One list for each probe. Reading an unusable probe's raises `UnusableTemplateError`."""
 
     def __init__(
         self,
-        matches: Sequence[list[Match]],
+        answers: Sequence[Answer],
         errors: Mapping[int, str],
-        threshold: float,
-        work: float,
+        field: Literal["matches", "possible"],
     ) -> None:
-        self._matches = matches
+        self._answers, self._field = answers, field
         self.errors = dict(errors)
-        self.threshold = threshold
-        self.work = work
 
     def __len__(self) -> int:
-        return len(self._matches)
+        return len(self._answers)
 
     @overload
     def __getitem__(self, key: int) -> list[Match]: ...
@@ -91,7 +103,7 @@ class Results(Sequence[list[Match]]):
     def __getitem__(self, key: slice) -> list[list[Match]]: ...
     def __getitem__(self, key: int | slice) -> list[Match] | list[list[Match]]:
         try:
-            at = range(len(self._matches))[key]
+            at = range(len(self))[key]
         except (IndexError, TypeError):
             raise PositionError(
                 f"cannot take {key!r} from results for {len(self)} probes"
@@ -100,20 +112,52 @@ class Results(Sequence[list[Match]]):
             return [self[i] for i in at]
         if at in self.errors:
             raise UnusableTemplateError(f"probe {at} is unusable: {self.errors[at]}")
-        return self._matches[at]
+        matches: list[Match] = getattr(self._answers[at], self._field)
+        return matches
 
     def __iter__(self) -> Iterator[list[Match]]:
         return (self[at] for at in range(len(self)))
 
+
+class Results(MatchLists):
+    """The matches of each probe, best first.
+
+    Reading an unusable probe's matches raises `UnusableTemplateError`.
+
+    Attributes
+    ----------
+    possible : each probe's near misses, for a person to review
+    errors : dict of an unusable probe's position to the reason
+    threshold : the one that was given or pinned, or else the one that meets the error rates
+    strength : the least that meets the error rates
+    work : bits compared, as a share of an exact search's
+    """
+
+    def __init__(
+        self,
+        answers: Sequence[Answer],
+        errors: Mapping[int, str],
+        threshold: float,
+        strength: float,
+        work: float,
+    ) -> None:
+        super().__init__(answers, errors, "matches")
+        self.threshold = threshold
+        self.strength = strength
+        self.work = work
+
+    @property
+    def possible(self) -> MatchLists:
+        return MatchLists(self._answers, self.errors, "possible")
+
     def __eq__(self, other: object) -> bool:
-        """Whether the matches, errors and threshold are the same, however much work they took."""
+        """Whether the answers, errors and threshold are the same, however much work they took."""
         if not isinstance(other, Results):
             return NotImplemented
-        return (self.threshold, self.errors, len(self)) == (
-            other.threshold,
-            other.errors,
-            len(other),
-        ) and all(self[at] == other[at] for at in range(len(self)) if at not in self.errors)
+        if (self.threshold, self.errors, len(self)) != (other.threshold, other.errors, len(other)):
+            return False
+        usable = (at for at in range(len(self)) if at not in self.errors)
+        return all(self._answers[at] == other._answers[at] for at in usable)
 
     def __repr__(self) -> str:
         unusable = f", {len(self.errors)} unusable" if self.errors else ""
@@ -133,7 +177,14 @@ class Verification:
 
 
 class Pair(NamedTuple):
-    """Two ids with one eye, `first` < `second`. `shift` is of the first as the probe."""
+    """Two ids with one eye, `first` < `second`.
+
+    Attributes
+    ----------
+    score, shift : of the two captures, with the first as the probe
+    strength : as in `Match`; it adds up the evidence of both people's two eyes
+    flip : how the first capture had to be flipped to match, if at all
+    """
 
     first: str
     second: str
@@ -141,23 +192,32 @@ class Pair(NamedTuple):
     shift: int
     first_capture: Capture
     second_capture: Capture
+    strength: float
+    flip: str | None = None
 
     @classmethod
-    def of(cls, probe: Capture, other: Capture, score: float, shift: int) -> Pair:
+    def of(cls, probe: Capture, other: Capture, score: float, shift: int, strength: float) -> Pair:
         """The pair for two captures that match, whichever has the smaller id."""
         if probe.id < other.id:
-            return cls(probe.id, other.id, score, shift, probe, other)
-        return cls(other.id, probe.id, score, -shift, other, probe)
+            return cls(probe.id, other.id, score, shift, probe, other, strength)
+        return cls(other.id, probe.id, score, -shift, other, probe, strength)
 
 
 class Duplicates(list[Pair]):
-    """Each pair of ids once, best first, and the `threshold` that was applied."""
+    """Each pair of ids once, best first.
 
-    def __init__(self, pairs: Iterable[Pair], threshold: float) -> None:
-        best: dict[tuple[str, str], Pair] = {}
-        for pair in sorted(pairs, key=_pair_order):
-            best.setdefault((pair.first, pair.second), pair)
-        super().__init__(best.values())
+    Attributes
+    ----------
+    possible : near misses for a person to review, in the same order
+    threshold : the one that was given or pinned, or else the one that meets the error rates
+    """
+
+    def __init__(
+        self, pairs: Iterable[Pair], threshold: float, possible: Iterable[Pair] = ()
+    ) -> None:
+        sure = _best_pairs(pairs)
+        super().__init__(sure.values())
+        self.possible = [pair for ids, pair in _best_pairs(possible).items() if ids not in sure]
         self.threshold = threshold
 
     @classmethod
@@ -165,12 +225,19 @@ class Duplicates(list[Pair]):
         """The answer for the whole of several ranges."""
         found = list(parts)
         threshold = max((part.threshold for part in found), default=0.0)
-        return cls((pair for part in found for pair in part), threshold)
+        possible = (pair for part in found for pair in part.possible)
+        return cls((pair for part in found for pair in part), threshold, possible)
 
 
-def _pair_order(pair: Pair) -> tuple[float, int, str, str, int, int]:
-    slots = pair.first_capture.slot, pair.second_capture.slot
-    return pair.score, abs(pair.shift), pair.first, pair.second, *slots
+def _best_pairs(pairs: Iterable[Pair]) -> dict[tuple[str, str], Pair]:
+    def order(pair: Pair) -> tuple[float, int, str, str, int, int]:
+        slots = pair.first_capture.slot, pair.second_capture.slot
+        return pair.score, abs(pair.shift), pair.first, pair.second, *slots
+
+    best: dict[tuple[str, str], Pair] = {}
+    for pair in sorted(pairs, key=order):
+        best.setdefault((pair.first, pair.second), pair)
+    return best
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,26 @@
+#include "evidence/evidence.h"
+
+#include <math.h>
+
+/* The share of impostors who get a second look. Mates whom it would save score better than that. */
+#define SECOND_LOOK_SHARE 0.005
+
+ix_judge ix_make_judge(const ix_model *model, uint32_t max_shift) {
+    return (ix_judge){*model, ix_model_quantile(model, SECOND_LOOK_SHARE, max_shift)};
+}
+
+static irisdex_comparison normalised(ix_probe *probe, ix_rows stored) {
+    probe->plain = false;
+    irisdex_comparison best = ix_compare_one(probe, stored);
+    probe->plain = true;
+    return best;
+}
+
+float ix_round_strength(double strength) { return (float)(round(strength * 1024) / 1024); }
+
+ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,
+                     irisdex_comparison best) {
+    ix_pair pair = {probe, stored, probe->plain ? normalised(probe, stored) : best};
+    double strength = ix_score_strength(&judge->model, &pair);
+    return (ix_evidence){ix_round_strength(strength), ix_round_strength(strength)};
+}

@@ -1,0 +1,167 @@
+#include "search/request.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "evidence/fusion.h"
+#include "score/options.h"
+
+#define POSSIBLE_RATE 0.01 /* of a stranger's searches that bring a possible match */
+
+static irisdex_status model_for(const irisdex_index *index, const irisdex_options *options,
+                                ix_model *out) {
+    if (!options->model) return ix_index_model(index, out);
+    memcpy(out, options->model, sizeof *out);
+    const ix_layout *layout = &index->layout;
+    if (out->shape.rows == layout->shape.rows && out->shape.cols == layout->shape.cols &&
+        out->encoder == layout->encoder) {
+        return IRISDEX_OK;
+    }
+    return ix_fail(IRISDEX_INVALID, "the model is of another encoder or shape than the index");
+}
+
+static irisdex_status require_threshold_if_plain(const irisdex_options *options) {
+    if (!options->plain) return IRISDEX_OK;
+    return ix_fail(IRISDEX_INVALID, "plain distances need a threshold of your own: a small "
+                                    "overlap can make them low by chance, so none is safe");
+}
+
+irisdex_status irisdex_index_threshold(const irisdex_index *index, const irisdex_options *options,
+                                       double *out) {
+    IX_REQUIRE(index && out);
+    irisdex_options read;
+    IX_TRY(ix_read_options(options, &index->layout.shape, &read));
+    IX_TRY(require_threshold_if_plain(&read));
+    uint64_t searched;
+    IX_TRY(ix_count_selected(index, &read, &searched));
+    ix_model model;
+    IX_TRY(model_for(index, &read, &model));
+    double comparisons = read.comparisons > 0 ? read.comparisons : (double)searched;
+    *out = ix_model_threshold(&model, ix_allowed_rate(&read, comparisons), (uint32_t)read.max_shift);
+    return IRISDEX_OK;
+}
+
+uint64_t ix_answer_of(const ix_request *request, uint64_t probe) {
+    if (!request->options.fuse) return probe;
+    return request->options.groups ? request->options.groups[probe] : 0;
+}
+
+static size_t probes_in(const ix_request *request, uint64_t answer) {
+    if (!request->options.fuse) return 1;
+    return request->group_starts[answer + 1] - request->group_starts[answer];
+}
+
+ix_levels ix_levels_of(const ix_request *request, uint64_t answer) {
+    double probes = (double)probes_in(request, answer);
+    double match = -log10(ix_allowed_rate(&request->options, request->comparisons * probes));
+    double possible = -log10(POSSIBLE_RATE / fmax(request->population * probes, 1));
+    possible = fmin(possible, match);
+    bool two_eyes = probes > 1 || !request->probes;
+    return (ix_levels){match, possible, two_eyes ? ix_stronger_eye(possible) : possible};
+}
+
+bool ix_decide(const ix_request *request, ix_levels levels, ix_evidence evidence, ix_verdict *out) {
+    if (request->rule != IX_BY_RATE || evidence.strength >= levels.match) {
+        *out = IX_MATCH;
+    } else {
+        *out = evidence.apparent >= levels.possible ? IX_POSSIBLE : IX_LEAD;
+    }
+    return *out != IX_LEAD || evidence.strength >= levels.lead;
+}
+
+/* Sets the rule and the judge, and what the results say of them. */
+static irisdex_status settle_rule(ix_request *request, bool by_rank) {
+    const irisdex_options *options = &request->options;
+    if (!ix_kernel()) return IRISDEX_INVALID;
+    bool given = options->threshold != IRISDEX_DEFAULT;
+    request->rule = by_rank ? IX_BY_RANK : given ? IX_BY_THRESHOLD : IX_BY_RATE;
+    if (!given) IX_TRY(require_threshold_if_plain(options));
+    ix_model model;
+    IX_TRY(model_for(request->index, options, &model));
+    request->judge = ix_make_judge(&model, (uint32_t)options->max_shift);
+
+    size_t most = 1;
+    for (size_t answer = 0; options->fuse && answer < request->results->answers; answer++) {
+        most = IX_MAX(most, probes_in(request, answer));
+    }
+    double rate = ix_allowed_rate(options, request->comparisons * (double)most);
+    request->results->strength = -log10(rate);
+    request->results->threshold =
+        given ? options->threshold : ix_model_threshold(&model, rate, (uint32_t)options->max_shift);
+    return IRISDEX_OK;
+}
+
+static irisdex_status count_answers(const ix_request *request, size_t *out) {
+    const irisdex_options *options = &request->options;
+    size_t probes = request->probes->count;
+    *out = options->fuse ? probes > 0 : probes;
+    for (size_t i = 0; options->groups && i < probes; i++) {
+        IX_REQUIRE(options->groups[i] < probes);
+        *out = IX_MAX(*out, (size_t)options->groups[i] + 1);
+    }
+    return IRISDEX_OK;
+}
+
+/* A counting sort of the probes by their group. */
+static irisdex_status list_groups(ix_request *request) {
+    size_t answers = request->results->answers, probes = request->probes->count;
+    size_t *starts = request->group_starts = calloc(answers + 2 + probes, sizeof *starts);
+    if (!starts) return IX_NO_MEMORY;
+    request->grouped = starts + answers + 2;
+    for (size_t i = 0; i < probes; i++) starts[ix_answer_of(request, i) + 2]++;
+    for (size_t answer = 0; answer < answers; answer++) {
+        if (!starts[answer + 2]) {
+            return ix_fail(IRISDEX_INVALID, "group %llu has no probe", (unsigned long long)answer);
+        }
+        starts[answer + 2] += starts[answer + 1];
+    }
+    for (size_t i = 0; i < probes; i++) request->grouped[starts[ix_answer_of(request, i) + 1]++] = i;
+    return IRISDEX_OK;
+}
+
+irisdex_status ix_request_probes(ix_request *request, const irisdex_index *index,
+                                 const irisdex_templates *probes, const irisdex_options *options,
+                                 bool by_rank) {
+    *request = (ix_request){.index = index, .probes = probes};
+    IX_TRY(ix_require_shape(probes, &index->layout.shape));
+    IX_TRY(ix_read_options(options, &index->layout.shape, &request->options));
+    IX_TRY(ix_count_selected(index, &request->options, &request->searched));
+    double given = request->options.comparisons;
+    request->population = request->comparisons = given > 0 ? given : (double)request->searched;
+
+    size_t answers;
+    IX_TRY(count_answers(request, &answers));
+    IX_TRY(ix_results_create(answers, probes->count, &request->results));
+    if (request->options.fuse) IX_TRY(list_groups(request));
+    irisdex_results *results = request->results;
+    IX_TRY(irisdex_find_flaws(probes, results->flaws));
+    for (size_t i = probes->count; i--;) {
+        if (results->flaws[i]) results->spoilt_by[ix_answer_of(request, i)] = i + 1;
+    }
+    return settle_rule(request, by_rank);
+}
+
+irisdex_status ix_request_slots(ix_request *request, const irisdex_index *index, uint64_t first,
+                                uint64_t count, const irisdex_options *options) {
+    *request = (ix_request){.index = index, .searched = index->view.size};
+    irisdex_options *own = &request->options;
+    IX_TRY(ix_read_options(options, &index->layout.shape, own));
+    own->k = own->slot_count = own->selection_words = own->fuse = 0;
+    own->slots = own->selection = own->groups = NULL;
+
+    /* n templates make n (n - 1) / 2 pairs. */
+    double size = (double)request->searched;
+    request->comparisons = own->comparisons > 0 ? own->comparisons : size * (size - 1) / 2;
+    request->population = (1 + sqrt(1 + 8 * request->comparisons)) / 2;
+
+    request->first_probe = IX_MIN(first, index->view.slots);
+    size_t probes = (size_t)IX_MIN(count, index->view.slots - request->first_probe);
+    IX_TRY(ix_results_create(probes, probes, &request->results));
+    return settle_rule(request, false);
+}
+
+void ix_request_free(ix_request *request) {
+    irisdex_results_free(request->results);
+    free(request->group_starts);
+}

@@ -1,0 +1,220 @@
+/* Probes go in bunches that visit each block together while it is in the cache. A task is one
+ * bunch on one run of blocks. */
+#include "search/scan.h"
+
+#include <stdlib.h>
+
+#include "base/team.h"
+#include "index/integrity.h"
+#include "search/cascade.h"
+
+#define BUNCH_BYTES ((size_t)4 << 20)
+#define MOST_IN_BUNCH 32
+#define TASKS_A_THREAD 16
+#define ADVANCE_BITS (UINT64_C(1) << 27) /* compared between reports of progress */
+
+/* Nanoseconds, as in plan.c. Planning has room to spare: where it is close, exact is better. */
+#define PLANNING_TIME 100e3
+#define USUAL_SLOT_TIME 3.0
+
+#define EASY_THRESHOLD 0.405    /* below it, nearly every plan is worth following */
+#define HOPELESS_THRESHOLD 0.44 /* above it, none is */
+#define CASCADE_SHARE 0.6       /* of the exact scan's time, which a plan's forecast must beat */
+
+typedef struct {
+    ix_cascade *queries;
+    size_t ready;   /* queries that have their memory */
+    size_t count;   /* those in use */
+    uint64_t bunch; /* that they hold, plus one */
+    ix_hits weighed, closest;
+} worker;
+
+typedef struct {
+    const ix_request *request;
+    double exact_time; /* for one probe */
+    bool may_cascade;
+    size_t bunch_size;
+    uint64_t runs; /* that a bunch's blocks are split into */
+    worker *workers;
+} scan;
+
+static irisdex_status add_query(const scan *all, worker *self) {
+    const ix_request *request = all->request;
+    ix_cascade *each = &self->queries[self->ready++];
+    *each = (ix_cascade){.query.request = request};
+    IX_TRY(ix_probe_init(&each->query.probe, &request->index->layout.shape, &request->options));
+    return all->may_cascade ? ix_plan_init(&each->plan, &each->query.probe) : IRISDEX_OK;
+}
+
+static bool is_worth_cascading(const scan *all, const ix_plan *plan) {
+    double slots = (double)all->request->index->view.slots;
+    if (all->request->options.method == IRISDEX_CASCADE) return true;
+    return slots * plan->cost < CASCADE_SHARE * all->exact_time;
+}
+
+/* Makes the next query of the worker's bunch, unless there is no such probe to search with. */
+static irisdex_status load_probe(const scan *all, worker *self, uint64_t number) {
+    const ix_request *request = all->request;
+    const irisdex_index *index = request->index;
+    ix_entry entry = {0};
+    ix_rows source;
+    if (request->probes) {
+        if (request->results->spoilt_by[ix_answer_of(request, number)]) return IRISDEX_OK;
+        source = ix_template(request->probes, &index->layout.shape, (size_t)number);
+    } else {
+        IX_TRY(ix_verify_slot(index, number));
+        entry = ix_entry_at(index, number);
+        if (!ix_in_use(entry)) return IRISDEX_OK;
+        source = ix_stored(index, number, entry);
+    }
+    if (self->count == self->ready) IX_TRY(add_query(all, self));
+    ix_cascade *each = &self->queries[self->count++];
+    ix_query *query = &each->query;
+    query->number = number, query->has_id = !request->probes, query->id = entry.id;
+    query->first_slot = request->probes ? 0 : number + 1;
+    query->levels = ix_levels_of(request, ix_answer_of(request, number));
+    ix_probe_set(&query->probe, source);
+    if (all->may_cascade) {
+        ix_plan_make(&each->plan, &index->layout, &query->probe, request->results->threshold);
+        each->cascaded = is_worth_cascading(all, &each->plan);
+    }
+    return IRISDEX_OK;
+}
+
+static irisdex_status load_bunch(const scan *all, worker *self, uint64_t bunch, size_t size) {
+    if (self->bunch == bunch + 1) return IRISDEX_OK;
+    if (!self->queries) {
+        self->queries = malloc(all->bunch_size * sizeof *self->queries);
+        if (!self->queries) return IX_NO_MEMORY;
+    }
+    self->bunch = bunch + 1, self->count = 0;
+    for (size_t i = 0; i < size; i++) {
+        IX_TRY(load_probe(all, self, all->request->first_probe + bunch * all->bunch_size + i));
+    }
+    return IRISDEX_OK;
+}
+
+/* Progress counts probes times blocks, skipped ones too. */
+static irisdex_status scan_blocks(const scan *all, ix_member member, uint64_t first, uint64_t end,
+                                  size_t probes) {
+    const ix_request *request = all->request;
+    worker *self = &all->workers[member.number];
+    uint64_t reported = first, bits = 0;
+    for (uint64_t block = first; (block = ix_next_selected(&request->options, block)) < end;
+         block++) {
+        ix_lanes lanes = ix_selected_lanes(request->index, &request->options, block);
+        IX_TRY(ix_cascade_vote(self->queries, self->count, block));
+        for (ix_cascade *each = self->queries; each < self->queries + self->count; each++) {
+            uint64_t before = each->query.work_bits;
+            IX_TRY(each->cascaded ? ix_cascade_collect(each, block, &lanes)
+                                  : ix_score_block(&each->query, block, &lanes));
+            if ((bits += each->query.work_bits - before) < ADVANCE_BITS) continue;
+            IX_TRY(ix_advance(member, (block - reported) * probes));
+            reported = block, bits = 0;
+        }
+    }
+    for (size_t i = 0; i < self->count; i++) IX_TRY(ix_cascade_drain(&self->queries[i]));
+    return ix_advance(member, (end - reported) * probes);
+}
+
+static irisdex_status run_task(void *context, ix_member member, uint64_t task) {
+    const scan *all = context;
+    const ix_request *request = all->request;
+    worker *self = &all->workers[member.number];
+    uint64_t bunch = task / all->runs, run = task % all->runs, done = bunch * all->bunch_size;
+    size_t size = (size_t)IX_MIN(request->results->probes - done, all->bunch_size);
+    uint64_t first = request->probes ? 0 : (request->first_probe + done) / IRISDEX_BLOCK;
+    uint64_t blocks = ix_blocks(request->index) - first;
+    if (!run) IX_TRY(ix_advance(member, first * size));
+
+    IX_TRY(load_bunch(all, self, bunch, size));
+    for (size_t i = 0; i < self->count; i++) ix_query_restart(&self->queries[i].query);
+    IX_TRY(scan_blocks(all, member, first + blocks * run / all->runs,
+                       first + blocks * (run + 1) / all->runs, size));
+    for (size_t i = 0; i < self->count; i++) {
+        ix_query *query = &self->queries[i].query;
+        ix_query_finish(query);
+        IX_TRY(ix_hits_add(&self->weighed, query->weighed.hits.items, query->weighed.hits.count));
+        IX_TRY(ix_hits_add(&self->closest, query->closest.hits.items, query->closest.hits.count));
+    }
+    return IRISDEX_OK;
+}
+
+static bool is_worth_planning(const scan *all, double cascade_time) {
+    const ix_request *request = all->request;
+    double threshold = request->results->threshold;
+    if (!request->index->layout.sketched || request->options.method == IRISDEX_EXACT) return false;
+    if (request->rule == IX_BY_RANK) return false;
+    if (request->options.method == IRISDEX_CASCADE) return threshold < 0.5;
+    if (threshold < EASY_THRESHOLD) return cascade_time < all->exact_time;
+    return threshold < HOPELESS_THRESHOLD && 10 * cascade_time < all->exact_time;
+}
+
+static ix_job divide(scan *all) {
+    const ix_request *request = all->request;
+    const irisdex_index *index = request->index;
+    const irisdex_options *options = &request->options;
+    const ix_shape *shape = &index->layout.shape;
+    size_t probes = request->results->probes, shifts = 2 * (size_t)options->max_shift + 1;
+    all->exact_time =
+        (double)request->searched * ix_exact_cost(shape, (uint32_t)options->max_shift);
+    double cascade_time = PLANNING_TIME + USUAL_SLOT_TIME * (double)index->view.slots;
+    all->may_cascade = is_worth_planning(all, cascade_time);
+
+    bool quick = all->may_cascade && request->results->threshold < EASY_THRESHOLD;
+    double time = quick ? cascade_time : all->exact_time;
+    uint32_t threads = ix_threads_for((double)probes * (time + 5e3), options->threads);
+    size_t fit = BUNCH_BYTES / (2 * shifts * shape->stride), share = IX_CEIL_DIV(probes, threads);
+    all->bunch_size = IX_MAX(IX_MIN(IX_MIN(fit, share), MOST_IN_BUNCH), 1);
+    uint64_t bunches = IX_CEIL_DIV(probes, all->bunch_size);
+    all->runs = threads == 1 ? 1 : IX_CEIL_DIV((uint64_t)TASKS_A_THREAD * threads, bunches);
+    all->runs = IX_MIN(all->runs, ix_blocks(index));
+    return (ix_job){.run = run_task,
+                    .context = all,
+                    .tasks = bunches * all->runs,
+                    .threads = threads,
+                    .units = probes * ix_blocks(index),
+                    .progress = options->progress,
+                    .progress_context = options->context};
+}
+
+static void free_worker(worker *self, irisdex_results *results) {
+    for (size_t i = 0; i < self->ready; i++) {
+        ix_cascade *each = &self->queries[i];
+        results->work += (double)each->query.work_bits;
+        ix_probe_free(&each->query.probe);
+        ix_plan_free(&each->plan);
+        free(each->query.weighed.hits.items);
+        free(each->query.closest.hits.items);
+    }
+    free(self->queries);
+    free(self->weighed.items);
+    free(self->closest.items);
+}
+
+/* Each list is ranked as a whole, so that it does not show how the work was shared. */
+static irisdex_status gather(const scan *all, uint32_t threads, ix_hits *out) {
+    worker *first = all->workers;
+    for (const worker *other = first + 1; other < first + threads; other++) {
+        IX_TRY(ix_hits_add(&first->weighed, other->weighed.items, other->weighed.count));
+        IX_TRY(ix_hits_add(&first->closest, other->closest.items, other->closest.count));
+    }
+    if (all->runs > 1) {
+        ix_hits_rank(&first->weighed, ix_weighed_ranking(all->request));
+        ix_hits_rank(&first->closest, ix_closest_ranking(all->request));
+    }
+    IX_TRY(ix_hits_add(out, first->weighed.items, first->weighed.count));
+    return ix_hits_add(out, first->closest.items, first->closest.count);
+}
+
+irisdex_status ix_scan(const ix_request *request, ix_hits *out) {
+    scan all = {.request = request};
+    ix_job job = divide(&all);
+    all.workers = calloc(job.threads, sizeof *all.workers);
+    if (!all.workers) return IX_NO_MEMORY;
+    irisdex_status status = ix_run(&job);
+    if (!status) status = gather(&all, job.threads, out);
+    for (uint32_t i = 0; i < job.threads; i++) free_worker(&all.workers[i], request->results);
+    free(all.workers);
+    return status;
+}

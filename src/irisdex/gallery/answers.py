@@ -1,0 +1,93 @@
+"""From what the C index has found to a gallery's results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex import _core
+from irisdex.gallery.request import Wanted
+from irisdex.gallery.results import Answer, Capture, Duplicates, Match, Pair, Results
+
+Rows = NDArray[np.void]
+Captures = Mapping[int, Capture]
+
+
+def reasons(flaws: NDArray[np.uint8]) -> dict[int, str]:
+    """Why each degenerate template is so, by position."""
+    return {at: _core.flaw_message(int(flaws[at])) for at in flaws.nonzero()[0].tolist()}
+
+
+def rows_of(found: _core.Found) -> Rows:
+    """The matches and the possible ones."""
+    return np.concatenate([found.matches, found.possible]) if len(found.possible) else found.matches
+
+
+def results_of(found: _core.Found, captures: Captures, wanted: Wanted) -> Results:
+    """`captures` has the slot of each of ``rows_of(found)``."""
+    errors = reasons(found.flaws)
+    if errors and wanted.groups is not None:
+        errors = _group_errors(errors, wanted.groups)
+    answers = _Answers(found, captures, wanted)
+    return Results(answers, errors, found.threshold, found.strength, found.work)
+
+
+def duplicates_of(found: _core.Found, probes: Captures, captures: Captures) -> Duplicates:
+    """`probes` has the probe of each of ``rows_of(found)``, and `captures` its slot."""
+
+    def pairs(rows: Rows) -> list[Pair]:
+        return [
+            Pair.of(probes[probe], captures[slot], score, shift, strength)
+            for _, slot, probe, score, shift, _, _, strength in rows.tolist()
+        ]
+
+    return Duplicates(pairs(found.matches), found.threshold, pairs(found.possible))
+
+
+def _group_errors(errors: dict[int, str], groups: NDArray[np.uint64]) -> dict[int, str]:
+    causes: dict[int, list[str]] = {}
+    for at, why in errors.items():
+        number = np.count_nonzero(groups[:at] == groups[at])
+        causes.setdefault(int(groups[at]), []).append(f"capture {number} of the person: {why}")
+    return {group: "; ".join(each) for group, each in sorted(causes.items())}
+
+
+class _Answers(Sequence[Answer]):
+    """Each answer is made when it is read: a large batch may have millions of matches."""
+
+    def __init__(self, found: _core.Found, captures: Captures, wanted: Wanted) -> None:
+        self._found, self._captures, self._wanted = found, captures, wanted
+        self._count = wanted.answers(len(found.flaws))
+        self._bounds = [self._starts(rows) for rows in (found.matches, found.possible)]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: int) -> Answer:  # type: ignore[override]
+        matches, possible = (
+            self._matches(rows[starts[at] : starts[at + 1]]) if len(rows) else []
+            for rows, starts in zip(self._found[:2], self._bounds, strict=True)
+        )
+        if len(matches) + len(possible) < 2:
+            return Answer(matches, possible)
+        # C breaks ties by key, and keeps them all so that ids can break them here.
+        return Answer.of(matches, possible, self._wanted.k, self._wanted.ranked)
+
+    def _starts(self, rows: Rows) -> list[int]:
+        if self._count == 1 or not len(rows):
+            return [0, len(rows)]
+        groups = self._wanted.groups
+        answers = rows["probe"] if groups is None else groups[rows["probe"]]
+        starts: list[int] = answers.searchsorted(np.arange(self._count + 1, dtype="u8")).tolist()
+        return starts
+
+    def _matches(self, rows: Rows) -> list[Match]:
+        matches = []
+        for _, slot, probe, score, shift, differing, overlap, strength in rows.tolist():
+            capture = self._captures[slot]
+            distance = differing / overlap if overlap else 0.5
+            labels = capture.eye, capture.name, slot, probe
+            matches.append(Match(capture.id, score, shift, distance, overlap, *labels, strength))
+        return matches
