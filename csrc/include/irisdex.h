@@ -133,11 +133,15 @@ typedef struct irisdex_options {
      * so on, with none left out. NULL if all probes are one person's. */
     uint64_t fuse;
     const uint64_t *groups;
+
+    /* Non-zero if this search is one part of looking for duplicates among so many pairs, as across
+     * shards: it then decides as irisdex_index_duplicates does, and ignores `comparisons`. */
+    double pairs;
 } irisdex_options;
 
 #define IRISDEX_OPTIONS_INIT                                                                    \
     {(uint32_t)sizeof(irisdex_options), IRISDEX_DEFAULT, 0, 0, IRISDEX_AUTO, 0, 10,             \
-     IRISDEX_DEFAULT, 1e-4, 1e-6, 0, NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL}
+     IRISDEX_DEFAULT, 1e-4, 1e-6, 0, NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, 0}
 
 /* ---- Comparison ---- */
 

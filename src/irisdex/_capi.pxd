@@ -46,6 +46,7 @@ cdef extern from "irisdex.h" nogil:
         const irisdex_model *model
         uint64_t fuse
         const uint64_t *groups
+        double pairs
 
     const irisdex_options default_options
 

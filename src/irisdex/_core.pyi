@@ -45,6 +45,7 @@ class Options:
         selection: NDArray[np.uint64] | None = None,  # slot s is bit s % 64 of word s // 64
         model: bytes | None = None,
         groups: NDArray[np.uint64] | None = None,  # fuses; each probe's answer, from 0 up
+        pairs: float | None = None,
         progress: Callable[[int, int], Any] | None = None,
     ) -> None: ...
 

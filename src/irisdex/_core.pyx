@@ -97,7 +97,8 @@ cdef class Options:
     def __init__(
         self, *, max_shift=None, normalise=True, threads=None, method="auto", k=None,
         keep_ties=False, threshold=None, false_identification_rate=None, false_match_rate=None,
-        comparisons=None, slots=None, selection=None, model=None, groups=None, progress=None,
+        comparisons=None, slots=None, selection=None, model=None, groups=None, pairs=None,
+        progress=None,
     ):
         self.c = default_options
         self.c.plain = not normalise
@@ -106,6 +107,7 @@ cdef class Options:
         self.c.k = k or 0
         self.c.keep_ties = keep_ties
         self.c.comparisons = comparisons or 0
+        self.c.pairs = pairs or 0
         self.progress = progress
         if max_shift is not None:
             self.c.max_shift = max_shift

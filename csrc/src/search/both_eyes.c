@@ -147,7 +147,7 @@ static irisdex_status fuse_hits(const fusing *all, ix_probe *rolled, ix_hit *fir
     ix_person stored = look_up(&all->people, first->match.id);
     /* Empty if the caller has wiped the slot since the scan. */
     if (!probes.count || !stored.count) return IRISDEX_OK;
-    if (!starts && (probes.count == 1 || stored.count == 1)) return IRISDEX_OK;
+    if (!starts && probes.count * stored.count == 1) return IRISDEX_OK;
 
     ix_fused fused;
     IX_TRY(ix_fuse(&request->judge, rolled, probes, stored, &fused));

@@ -52,12 +52,17 @@ static size_t probes_in(const ix_request *request, uint64_t answer) {
     return request->group_starts[answer + 1] - request->group_starts[answer];
 }
 
+/* The probes whose comparisons share one search's rate. A number of pairs counts them already. */
+static double sharing(const ix_request *request, uint64_t answer) {
+    return request->options.pairs ? 1 : (double)probes_in(request, answer);
+}
+
 ix_levels ix_levels_of(const ix_request *request, uint64_t answer) {
-    double probes = (double)probes_in(request, answer);
+    double probes = sharing(request, answer);
     double match = -log10(ix_allowed_rate(&request->options, request->comparisons * probes));
     double possible = -log10(POSSIBLE_RATE / fmax(request->population * probes, 1));
     possible = fmin(possible, match);
-    bool two_eyes = probes > 1 || !request->probes;
+    bool two_eyes = probes_in(request, answer) > 1 || !request->probes;
     return (ix_levels){match, possible, two_eyes ? ix_stronger_eye(possible) : possible};
 }
 
@@ -81,15 +86,21 @@ static irisdex_status settle_rule(ix_request *request, bool by_rank) {
     IX_TRY(model_for(request->index, options, &model));
     request->judge = ix_make_judge(&model, (uint32_t)options->max_shift);
 
-    size_t most = 1;
+    double most = 1;
     for (size_t answer = 0; options->fuse && answer < request->results->answers; answer++) {
-        most = IX_MAX(most, probes_in(request, answer));
+        most = fmax(most, sharing(request, answer));
     }
-    double rate = ix_allowed_rate(options, request->comparisons * (double)most);
+    double rate = ix_allowed_rate(options, request->comparisons * most);
     request->results->strength = -log10(rate);
     request->results->threshold =
         given ? options->threshold : ix_model_threshold(&model, rate, (uint32_t)options->max_shift);
     return IRISDEX_OK;
+}
+
+/* For a search for duplicates. n templates make n (n - 1) / 2 pairs. */
+static void set_pairs(ix_request *request, double pairs) {
+    request->comparisons = pairs;
+    request->population = (1 + sqrt(1 + 8 * pairs)) / 2;
 }
 
 static irisdex_status count_answers(const ix_request *request, size_t *out) {
@@ -129,6 +140,7 @@ irisdex_status ix_request_probes(ix_request *request, const irisdex_index *index
     IX_TRY(ix_count_selected(index, &request->options, &request->searched));
     double given = request->options.comparisons;
     request->population = request->comparisons = given > 0 ? given : (double)request->searched;
+    if (request->options.pairs) set_pairs(request, request->options.pairs);
 
     size_t answers;
     IX_TRY(count_answers(request, &answers));
@@ -150,10 +162,9 @@ irisdex_status ix_request_slots(ix_request *request, const irisdex_index *index,
     own->k = own->slot_count = own->selection_words = own->fuse = 0;
     own->slots = own->selection = own->groups = NULL;
 
-    /* n templates make n (n - 1) / 2 pairs. */
     double size = (double)request->searched;
-    request->comparisons = own->comparisons > 0 ? own->comparisons : size * (size - 1) / 2;
-    request->population = (1 + sqrt(1 + 8 * request->comparisons)) / 2;
+    double given = own->pairs ? own->pairs : own->comparisons;
+    set_pairs(request, given > 0 ? given : size * (size - 1) / 2);
 
     request->first_probe = IX_MIN(first, index->view.slots);
     size_t probes = (size_t)IX_MIN(count, index->view.slots - request->first_probe);
