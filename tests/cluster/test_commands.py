@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -102,11 +103,12 @@ def test_mistakes_are_explained(codes, scheduler, tmp_path):
 
 def test_a_scheduler_that_does_not_answer_is_an_error():
     pytest.importorskip("distributed")
+    before = set(threading.enumerate())
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
-        with pytest.raises(irisdex.GalleryError, match="cannot connect") as caught:
+        with pytest.raises(irisdex.GalleryError, match="cannot connect"):
             connect(f"tcp://127.0.0.1:{silent.getsockname()[1]}", timeout=0.2)
-    assert caught.traceback[-1].locals["client"].status == "closed"  # else exit would hang
+    assert set(threading.enumerate()) <= before  # a client left behind would hold up the exit
 
 
 def test_without_dask_the_extra_is_named_and_splitting_works(codes, tmp_path):

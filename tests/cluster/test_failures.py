@@ -3,13 +3,17 @@
 import os
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from irisdex import DamagedGalleryError, Gallery, GalleryError, synthetic
-from irisdex.cluster import ShardedGallery, _dedupe, _shard, _state, _tasks
-from irisdex.cluster._register import Register
+from irisdex.cluster import ShardedGallery, dedupe, workers
+from irisdex.cluster import shard as shard_module
+from irisdex.cluster.register import Register
+from irisdex.cluster.state import State
 
 NEW = synthetic.codes(30, seed=5)
 NEW_IDS = [f"new {at}" for at in range(len(NEW))]
@@ -62,7 +66,7 @@ def test_a_worker_killed_during_an_add(sharded, client, tmp_path):
 def test_a_client_that_dies_before_the_commit_stores_nothing(sharded, client, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Stop):
         patch.setattr(Register, "write", stop)
-        patch.setattr("irisdex.cluster._gallery.clear_work", lambda folder: None)
+        patch.setattr("irisdex.cluster.sharded.clear_work", lambda folder: None)
         sharded.add(NEW_IDS, NEW)
     assert len(list((sharded.path / "work").iterdir())) == 3
     other = ShardedGallery.open(sharded.path, client=client)
@@ -74,7 +78,7 @@ def test_a_client_that_dies_before_the_commit_stores_nothing(sharded, client, mo
 
 def test_a_client_that_dies_after_the_commit_stores_everything(sharded, client, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Stop):
-        patch.setattr(_state.State, "each", stop)
+        patch.setattr(State, "each", stop)
         sharded.add(NEW_IDS, NEW)
     other = ShardedGallery.open(sharded.path, client=client, read_only=True)
     assert [row[0].id for row in other.identify(NEW)] == NEW_IDS
@@ -161,16 +165,66 @@ def test_no_workers_and_no_client_are_errors(sharded):
         gallery = ShardedGallery.open(sharded.path, client=idle, timeout=0.1)
         with pytest.raises(GalleryError, match="no worker"):
             gallery.identify(NEW)
-        workers = _tasks.Workers(idle, 0.1)
         with pytest.raises(GalleryError, match="no worker"):
-            workers.result(workers.submit(int, None))
+            workers.Workers(idle, 0.1).start(int)()
     with pytest.raises(GalleryError, match="cannot be reached"):
         gallery.identify(NEW)
 
 
+@contextmanager
+def paused(client, addresses):
+    """Puts workers over their memory limit's pause level, as their own monitor sees it."""
+
+    def set_level(level, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = level
+
+    def wait_for(status):
+        while any(client.scheduler_info(-1)["workers"][a]["status"] != status for a in addresses):
+            time.sleep(0.02)
+
+    client.run(set_level, 1e-9, workers=addresses)
+    try:
+        wait_for("paused")
+        yield
+    finally:
+        client.run(set_level, 0.8, workers=addresses)
+        wait_for("running")
+
+
+def test_workers_paused_by_their_memory_limit_hang_nothing(sharded, people, client):
+    client.wait_for_workers(2)
+    addresses, probes = list(client.nthreads()), people[1][:40]
+    expected = sharded.identify(probes)
+    impatient = ShardedGallery.open(sharded.path, client=client, timeout=0.3)
+    with paused(client, addresses[:1]):
+        # Tasks go to the paused worker, as they do when it pauses just after the last check.
+        sharded._workers._checked = time.monotonic()
+        assert sharded.identify(probes) == expected
+        assert impatient.identify(probes[0])[0] == expected[0]
+    with paused(client, addresses), pytest.raises(GalleryError, match="paused by their memory"):
+        impatient.identify(probes)
+
+
+def test_one_probe_goes_without_tasks_and_outlives_a_worker(
+    sharded, people, client, tmp_path, monkeypatch
+):
+    client.wait_for_workers(2)
+    expected = sharded.identify(people[1][0])
+    while len(sharded._workers._actors) < 2:
+        assert sharded.identify(people[1][0]) == expected
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "submit", stop)
+        assert sharded.identify(people[1][0]) == expected
+    kill_a_worker_after(client, "identify", tmp_path / "token")
+    assert sharded.identify(people[1][0]) == expected
+    assert not (tmp_path / "token").exists()
+
+
 def test_workers_keep_their_own_shards_mapped(sharded, client):
     def mapped(folder=sharded.path):
-        return {p.name: id(entry[2]) for p, entry in _shard._mapped.items() if folder in p.parents}
+        return {
+            p.name: id(entry[2]) for p, entry in shard_module._mapped.items() if folder in p.parents
+        }
 
     client.wait_for_workers(2)
     sharded.identify(NEW)
@@ -182,7 +236,7 @@ def test_workers_keep_their_own_shards_mapped(sharded, client):
 
 
 def test_dedupe_resumes_unless_the_gallery_has_changed(sharded, single, monkeypatch):
-    monkeypatch.setattr(_dedupe, "PAIRS_A_UNIT", 1)
+    monkeypatch.setattr(dedupe, "PAIRS_A_UNIT", 1)
 
     def run(stop_after=None):
         steps = []

@@ -7,9 +7,9 @@ import pytest
 
 import irisdex
 from irisdex import Gallery, GalleryError, InputError, Templates, UnusableTemplateError, synthetic
-from irisdex.cluster import ShardedGallery, _dedupe, _search, split
-from irisdex.cluster._register import Register
-from irisdex.cluster._shard import Shard
+from irisdex.cluster import ShardedGallery, dedupe, search, split
+from irisdex.cluster.register import Register
+from irisdex.cluster.shard import Shard
 
 BLANK = Templates(np.zeros((20, 512), bool))
 
@@ -40,8 +40,7 @@ def probes(people):
 
 
 def test_identify(sharded, single, probes, monkeypatch):
-    monkeypatch.setattr(_search, "_BITS_A_TASK", 10 * 20 * 512)
-    monkeypatch.setattr(_search, "_BYTES_WORTH_SHARING", 30_000)  # for all but the last task
+    monkeypatch.setattr(search, "_BITS_A_TASK", 10 * 20 * 512)
     assert sum(map(len, single.identify(probes[:20]))) == 30
     for options in [
         {},
@@ -98,7 +97,7 @@ def test_verify(sharded, single, probes):
 
 @pytest.mark.parametrize("shards", [1, 2, 4, 5])
 def test_duplicates_within_and_across_shards(single, client, tmp_path, shards, monkeypatch):
-    monkeypatch.setattr(_dedupe, "PAIRS_A_UNIT", 1)
+    monkeypatch.setattr(dedupe, "PAIRS_A_UNIT", 1)
     split(single, tmp_path / "split", shards=shards)
     gallery = ShardedGallery.open(tmp_path / "split", client=client)
     found = gallery.duplicates()
@@ -109,7 +108,7 @@ def test_duplicates_within_and_across_shards(single, client, tmp_path, shards, m
 
 @pytest.mark.parametrize("shards", [2, 3])
 def test_every_pair_is_compared(client, tmp_path, shards, monkeypatch):
-    monkeypatch.setattr(_dedupe, "PAIRS_A_UNIT", 1)
+    monkeypatch.setattr(dedupe, "PAIRS_A_UNIT", 1)
     codes = Templates(np.random.default_rng(0).random((1700, 2, 64)) < 0.5)
     ids, single = [str(at) for at in range(len(codes))], Gallery()
     gallery = ShardedGallery.create(tmp_path, shards=shards, client=client)
@@ -219,7 +218,7 @@ def test_backup_export_and_splitting_again(sharded, single, client, tmp_path):
 def test_a_national_register_is_planned_in_bounded_memory(tmp_path):
     register = Register.new(64)
     shards = [Shard.of(tmp_path, register, number, 1) for number in range(64)]
-    units = list(_dedupe._units(shards, [11_000_000] * 64, range(2**32)))
+    units = list(dedupe._units(shards, [11_000_000] * 64, range(2**32)))
     assert len(units) < 300_000
     assert sum(unit.pairs for unit in units) == pytest.approx((64 * 11e6) ** 2 / 2)
     loads = np.bincount([unit.home for unit in units], [unit.pairs for unit in units])

@@ -90,10 +90,12 @@ def for_reading(
     """The files as the workers can find them, and the workers, if they are to encode."""
     if not _settings().get("encode"):
         return found, None
-    from irisdex.cluster._tasks import ReadingExecutor
+    from irisdex.cluster.workers import WorkerPool
 
     absolute = [
         item._replace(path=os.path.abspath(item.path)) if isinstance(item, Entry) else item  # noqa: PTH100
         for item in found
     ]
-    return absolute, ReadingExecutor(client("--shared-sources"))
+    pool = WorkerPool(client("--shared-sources"))
+    click.get_current_context().call_on_close(partial(pool.shutdown, False, cancel_futures=True))
+    return absolute, pool

@@ -1,7 +1,7 @@
 """One gallery spread over a Dask cluster. Searching needs the `cluster` extra."""
 
-from irisdex.cluster._gallery import ShardedGallery
-from irisdex.cluster._split import split
-from irisdex.cluster._tasks import connect
+from irisdex.cluster.sharded import ShardedGallery
+from irisdex.cluster.splitting import split
+from irisdex.cluster.workers import connect
 
 __all__ = ["ShardedGallery", "connect", "split"]

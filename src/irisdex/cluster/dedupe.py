@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from irisdex import _core
-from irisdex.cluster._register import WORK
-from irisdex.cluster._shard import Shard
-from irisdex.cluster._tasks import Task, Workers
+from irisdex.cluster.register import WORK
+from irisdex.cluster.shard import Shard
+from irisdex.cluster.workers import Task, Workers
 from irisdex.gallery import Capture, Pair
 from irisdex.gallery.folders import create_private, reporting
 from irisdex.gallery.request import Progress

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from irisdex.cluster._register import Register
-from irisdex.cluster._shard import Shard, Survey
-from irisdex.cluster._tasks import Task, Workers
+from irisdex.cluster.register import Register
+from irisdex.cluster.shard import Shard, Survey
+from irisdex.cluster.workers import Task, Workers
 from irisdex.errors import GalleryError
 from irisdex.gallery import Gallery, Info
 from irisdex.gallery.request import Progress, Request

@@ -8,16 +8,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from irisdex.cluster._shard import Shard, Training
-from irisdex.cluster._state import State
-from irisdex.cluster._tasks import Task
+from irisdex.cluster.shard import Shard, Training
+from irisdex.cluster.state import State
+from irisdex.cluster.workers import Task
 from irisdex.gallery import Results, Verification
 from irisdex.gallery.request import Request, Wanted, require_enrolled
 from irisdex.gallery.results import Answer
 from irisdex.templates import Templates
 
 _BITS_A_TASK = 1024 * 20 * 512
-_BYTES_WORTH_SHARING = 1 << 20  # below this, a copy for each shard beats one more step in Dask
+_BRIEF_PROBES = 16
 
 
 def options(request: Request, threads: int) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def identify(
     step = max(len(probes) if fuse else _BITS_A_TASK // (rows * cols), 1)
     plan = [(start, shard) for start in range(0, max(len(probes), 1), step) for shard in parts]
     batches = {start: probes[start : start + step] for start, _ in plan[:: len(parts)]}
-    threads = state.workers.threads()
+    threads = state.workers.threads(recent=True)
     share = min(max(sum(threads.values()) // len(plan), 1), min(threads.values()))
     common = options(request, request.threads or share) | {
         "k": wanted.k,
@@ -70,16 +70,15 @@ def identify(
 
     def task(start: int, shard: Shard) -> Task:
         batch, own = batches[start], common | {"among": parts[shard]}
-        call = partial(shard.identify, training=training, options=own)
-        if batch.packed_codes.nbytes * len(parts) > _BYTES_WORTH_SHARING:
-            return Task(shard.number, call, batch)
-        return Task(shard.number, partial(call, batch))
+        return Task(shard.number, partial(shard.identify, batch, training, own))
 
     tasks = itertools.starmap(task, plan)
+    brief = len(probes) <= _BRIEF_PROBES
+    answers = state.workers.run_brief(list(tasks)) if brief else state.workers.run(tasks)
     found = [Answer([], []) for _ in range(wanted.answers(len(probes)))]
     errors: dict[int, str] = {}
     work = 0.0
-    for done, (position, results) in enumerate(state.workers.run(tasks, threads), 1):
+    for done, (position, results) in enumerate(answers, 1):
         start, shard = plan[position]
         errors |= {start + at: why for at, why in results.errors.items()}
         for at in range(len(results)):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from irisdex._checks import whole
-from irisdex.cluster._gallery import ShardedGallery
-from irisdex.cluster._register import MAX_SHARDS, Register
-from irisdex.cluster._shard import Shard
+from irisdex.cluster.register import MAX_SHARDS, Register
+from irisdex.cluster.shard import Shard
+from irisdex.cluster.sharded import ShardedGallery
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import Gallery

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from irisdex import formats
-from irisdex.cluster._register import (
+from irisdex.cluster.register import (
     WORK,
     Register,
     make_lock,

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from irisdex._checks import whole
-from irisdex.cluster import _dedupe, _search
-from irisdex.cluster._register import (
+from irisdex.cluster import dedupe, search
+from irisdex.cluster.register import (
     FORMAT,
     MAX_SHARDS,
     REGISTER,
     Register,
     clear_work,
 )
-from irisdex.cluster._shard import Shard, Training
-from irisdex.cluster._state import State
-from irisdex.cluster._tasks import Workers
+from irisdex.cluster.shard import Shard, Training
+from irisdex.cluster.state import State
+from irisdex.cluster.workers import Workers
 from irisdex.errors import GalleryError, InputError, IrisdexError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import (
@@ -99,6 +99,7 @@ class ShardedGallery(BaseGallery):
     def close(self) -> None:
         """Later calls raise `GalleryError`. Workers keep the shards mapped for others."""
         self._last = None
+        self._workers.close()
 
     def __repr__(self) -> str:
         return f"<ShardedGallery at {self.path}{'' if self._last else ', closed'}>"
@@ -255,21 +256,21 @@ class ShardedGallery(BaseGallery):
     def _identify(
         self, probes: Templates, request: Request, wanted: Wanted, among: list[str] | None
     ) -> Results:
-        return _search.identify(self._state(), probes, request, wanted, among, self._training)
+        return search.identify(self._state(), probes, request, wanted, among, self._training)
 
     def model(self) -> ImpostorModel:
         return self._state().model.model()
 
     def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
-        return _search.verify(self._state(), id, probes, request)
+        return search.verify(self._state(), id, probes, request)
 
     def _duplicates(self, request: Request, slots: range) -> Duplicates:
         state = self._state()
         limit = state.limit(request, max(math.comb(state.size, 2), 1))
-        options = _search.options(state.shifted(request).at(limit), request.threads or 1)
+        options = search.options(state.shifted(request).at(limit), request.threads or 1)
         options["model"] = state.model.model() if state.size else None
         sizes = [info.slots for info in state.infos]
-        pairs = _dedupe.find_pairs(
+        pairs = dedupe.find_pairs(
             self._workers, state.shards, sizes, slots, options, request.progress
         )
         return Duplicates(pairs, limit)
