@@ -14,16 +14,15 @@ Each flip is its own inverse.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.templates import Templates
+from irisdex.templates import Packed, Templates
 
 Flip = Literal["mirrored", "upside-down", "half-turn"]
-Bits = NDArray[np.bool_]
 
 FLIPS: tuple[Flip, ...] = ("mirrored", "upside-down", "half-turn")
 
@@ -33,124 +32,128 @@ _RELATED = 0.2
 
 
 class _Layout(NamedTuple):
-    """What reversing the columns does to the rows of an encoder's codes, besides."""
+    """The rows of an encoder's codes that need more, or less, than having their columns moved."""
 
-    #: The rows of odd filters, which are inverted.
-    odd_rows: tuple[int, ...] = ()
-    #: The rows of filters that are not centred on their column, and the columns to roll them by.
-    rolled_rows: tuple[int, ...] = ()
+    #: The rows of odd filters, which a reversal inverts.
+    odd_rows: Sequence[int] = ()
+    #: The rows of filters that are not centred on their column, and the roll after a reversal.
+    rolled_rows: Sequence[int] = ()
     roll: int = 0
+    #: The rows that do not run around the iris.
+    fixed_rows: Sequence[int] = ()
 
 
 _LAYOUTS = {
-    "irisdex-phase-1": _Layout(odd_rows=tuple(range(1, 20, 2))),
-    "irisdex-phase-2": _Layout(odd_rows=tuple(range(1, 40, 2))),
-    "irisdex-log-gabor-1": _Layout(odd_rows=tuple(range(1, 20, 2))),
+    "irisdex-phase-1": _Layout(odd_rows=range(1, 20, 2)),
+    "irisdex-phase-2": _Layout(odd_rows=range(1, 40, 2), fixed_rows=range(40, 46)),
+    "irisdex-log-gabor-1": _Layout(odd_rows=range(1, 20, 2)),
     # Each bit describes the step from its column to the next.
-    "irisdex-wavelet-1": _Layout(rolled_rows=tuple(range(20)), roll=-1),
+    "irisdex-wavelet-1": _Layout(rolled_rows=range(20), roll=-1),
 }
 
 
 class Variant(NamedTuple):
-    """One way to flip codes. Call it with templates to get the flipped ones, labelled alike.
+    """One way to flip an encoder's codes. Call it with templates to get the flipped ones.
 
-    An unknown encoder's code shows which rows are odd where the others are even, but not which
-    are which. So each reversal has two variants, and the second is `inverted` throughout.
+    Each row that is not `fixed` has its columns reversed if `reverse`, and is then rolled as by
+    `numpy.roll`. The labels are kept.
     """
 
     flip: Flip
-    inverted: bool = False
+    reverse: bool
+    #: For each row of a code: the roll, and whether its bits are then inverted.
+    rolls: NDArray[np.int32]
+    inverted: NDArray[np.bool_]
+    #: The roll of every row of a mask.
+    mask_roll: int
+    fixed: NDArray[np.bool_]
 
     def __call__(self, templates: Templates) -> Templates:
-        flipped = templates.replace()
-        flipped.packed_codes = _packed(templates, self._codes)
-        if templates.packed_masks is not None:
-            flipped.packed_masks = _packed(templates, lambda some: self._moved(some.masks))
+        flipped, shape = templates.replace(), templates.shape
+        flipped.packed_codes = self._moved(templates.packed_codes, shape, self.rolls, self.inverted)
+        if (masks := templates.packed_masks) is not None:
+            rolls, none = np.full_like(self.rolls, self.mask_roll), np.zeros_like(self.inverted)
+            flipped.packed_masks = self._moved(masks, shape, rolls, none)
         return flipped
 
-    def _moved(self, bits: Bits) -> Bits:
-        half = bits.shape[-1] // 2
-        if self.flip == "half-turn":
-            return np.roll(bits, half, axis=-1)
-        return np.roll(bits[..., ::-1], 1 + (half if self.flip == "mirrored" else 0), axis=-1)
+    def _moved(
+        self,
+        packed: Packed,
+        shape: tuple[int, int],
+        rolls: NDArray[np.int32],
+        inverted: NDArray[np.bool_],
+    ) -> Packed:
+        moved, size = np.empty_like(packed), shape[0] * shape[1]
+        step = max(_BITS_AT_ONCE // size, 1)  # unpacked bits take eight times the memory
+        for start in range(0, len(packed), step):
+            bits = np.unpackbits(packed[start : start + step], axis=1, count=size)
+            bits = bits.reshape(-1, *shape)
+            source = bits[..., ::-1] if self.reverse else bits
+            for roll in set(rolls.tolist()):
+                rows = (rolls == roll) & ~self.fixed
+                bits[:, rows] = np.roll(source[:, rows], roll, axis=-1) ^ inverted[rows, None]
+            moved[start : start + step] = np.packbits(bits.reshape(-1, size), axis=1)
+        return moved
 
-    def _codes(self, templates: Templates) -> Bits:
-        codes = templates.codes
-        moved = self._moved(codes)
-        if self.flip == "half-turn":
-            return moved
-        if known := _LAYOUTS.get(templates.encoder or ""):
-            _correct(moved, known)
-        else:
-            for at, layout in enumerate(_inferred_layouts(codes)):
-                _correct(moved[at], layout)
-        return ~moved if self.inverted else moved
 
+def variants(sample: Templates) -> list[Variant]:
+    """The variants that cover all three flips, for codes such as those of `sample`.
 
-def variants(encoder: str | None) -> tuple[Variant, ...]:
-    """The variants that cover all three flips: three for our encoders and five for others.
-
-    Each is one more comparison for every pair, which an error rate must allow for.
+    Our own encoders have three. An unknown encoder's codes show which rows are odd where the
+    others are even, but not which are which. So each reversal is also tried with every bit
+    inverted, which makes five. Each is one more comparison for a pair, and counts in error rates.
     """
-    plain = tuple(map(Variant, FLIPS))
-    if encoder in _LAYOUTS:
-        return plain
-    return (*plain, Variant("mirrored", inverted=True), Variant("upside-down", inverted=True))
+    known = _LAYOUTS.get(sample.encoder or "")
+    layout, (rows, cols) = known or _inferred_layout(sample), sample.shape
+    odd, rolled, fixed = (
+        np.isin(np.arange(rows), some)
+        for some in (layout.odd_rows, layout.rolled_rows, layout.fixed_rows)
+    )
+    half = cols // 2
+
+    def reversal(flip: Flip, inverted: NDArray[np.bool_]) -> Variant:
+        # Reversing puts column C - 1 - j at j.
+        roll = (half + 1 if flip == "mirrored" else 1) % cols
+        rolls = np.where(rolled, (roll + layout.roll) % cols, roll).astype(np.int32)
+        return Variant(flip, True, rolls, inverted, roll, fixed)
+
+    turn = Variant(
+        "half-turn", False, np.full(rows, half, np.int32), np.zeros_like(odd), half, fixed
+    )
+    found = [reversal("mirrored", odd), reversal("upside-down", odd), turn]
+    return found if known else [*found, reversal("mirrored", ~odd), reversal("upside-down", ~odd)]
 
 
-def flipped(templates: Templates) -> Iterator[tuple[Flip, Templates]]:
-    """`templates` under each of their `variants` in turn, with the name of the flip."""
-    return ((variant.flip, variant(templates)) for variant in variants(templates.encoder))
-
-
-def _packed(templates: Templates, bits_of: Callable[[Templates], Bits]) -> NDArray[np.uint8]:
-    """`bits_of` a few templates at a time, since unpacked bits take eight times the memory."""
-    packed = np.empty_like(templates.packed_codes)
-    step = max(_BITS_AT_ONCE // (templates.shape[0] * templates.shape[1]), 1)
-    for start in range(0, len(templates), step):
-        bits = bits_of(templates[start : start + step])
-        packed[start : start + step] = np.packbits(bits.reshape(len(bits), -1), axis=1)
-    return packed
-
-
-def _correct(reversed_codes: Bits, layout: _Layout) -> None:
-    odd, rolled = list(layout.odd_rows), list(layout.rolled_rows)
-    reversed_codes[..., odd, :] ^= True
-    reversed_codes[..., rolled, :] = np.roll(reversed_codes[..., rolled, :], layout.roll, axis=-1)
-
-
-def _inferred_layouts(codes: Bits) -> list[_Layout]:
-    """The layout of each of an unknown encoder's codes, from that code alone.
+def _inferred_layout(sample: Templates) -> _Layout:
+    """An unknown encoder's layout, from some of its codes. One is enough.
 
     Encoders put two filters on each signal, in alternate rows or alternate blocks of rows. The
     two have a cross-correlation c(k) over the lag k, which is alike for all eyes, flipped or not.
     Reversing the columns turns it into c(-k). It is restored by the sign s and the roll m for
     which s * c(m - k) is most like c(k): the largest term, in size, of c convolved with itself.
     """
-    count, rows, cols = codes.shape
+    rows, cols = sample.shape
+    codes = sample[: max(_BITS_AT_ONCE // (rows * cols), 1)].codes
     spectra = np.fft.rfft(codes.astype(np.float32) * 2 - 1)
     spectra[..., 0] = 0  # a row's share of ones says nothing about its filter
-    changes = np.count_nonzero(codes[..., 1:] != codes[..., :-1], axis=-1)
-    layouts, best_gain = [_Layout()] * count, np.zeros(count)
-    for height in range(1, rows // 2 + 1):
+    changes = np.count_nonzero(codes[..., 1:] != codes[..., :-1], axis=(0, 2))
+    layout, best_gain = _Layout(), 0.0
+    for height in range(1, rows // 2 + 1 if len(codes) else 0):
         if rows % (2 * height):
             continue
-        second = np.arange(rows) // height % 2 == 1
-        first_rows, second_rows = (tuple(np.flatnonzero(x).tolist()) for x in (~second, second))
-        cross = (spectra[:, ~second] * spectra[:, second].conj()).mean(axis=1) / cols
-        related = np.abs(np.fft.irfft(cross, cols)).max(axis=1) > _RELATED
+        in_second = np.arange(rows) // height % 2 == 1
+        first, second = np.flatnonzero(~in_second).tolist(), np.flatnonzero(in_second).tolist()
+        cross = (spectra[:, first] * spectra[:, second].conj()).mean(axis=(0, 1)) / cols
         likeness = np.fft.irfft(cross * cross, cols)
         size = np.abs(likeness)
-        # A slant in the eye's own pattern moves the peak a little, and is no cause for a roll.
-        rolls = np.where(size[:, 0] > 0.8 * size.max(axis=1), 0, size.argmax(axis=1))
-        peak = likeness[np.arange(count), rolls]
-        gain = np.abs(peak) - likeness[:, 0]  # over leaving the rows as they are
-        for at in np.flatnonzero(related & (gain > best_gain)):
-            odd_rows, roll = second_rows if peak[at] < 0 else (), int(rolls[at])
+        # A slant in an eye's own pattern moves the peak a little, and is no cause for a roll.
+        roll = 0 if size[0] > 0.8 * size.max() else int(size.argmax())
+        gain = size[roll] - likeness[0]  # over leaving the rows as they are
+        if gain > best_gain and np.abs(np.fft.irfft(cross, cols)).max() > _RELATED:
+            odd, best_gain = second if likeness[roll] < 0 else [], gain
             # The coarser filter is the one that is further from centred.
-            if changes[at, second].sum() > changes[at, ~second].sum():
-                layouts[at] = _Layout(odd_rows, first_rows, roll)
+            if changes[first].sum() < changes[second].sum():
+                layout = _Layout(odd, first, roll)
             else:
-                layouts[at] = _Layout(odd_rows, second_rows, -roll)
-            best_gain[at] = gain[at]
-    return layouts
+                layout = _Layout(odd, second, -roll)
+    return layout

@@ -10,11 +10,15 @@ from irisdex.encoder import ENCODERS
 IMAGE_FLIPS = {"mirrored": np.fliplr, "upside-down": np.flipud, "half-turn": np.flip}
 
 
+def flipped_all_ways(templates, sample=None):
+    return [(variant.flip, variant(templates)) for variant in flips.variants(templates[:sample])]
+
+
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_each_variant_is_the_code_of_the_flipped_image(encoder):
     image = synthetic.eye_image(identity=3)
     plain = irisdex.encode(image, encoder)
-    found = list(flips.flipped(plain))
+    found = flipped_all_ways(plain)
     assert [flip for flip, _ in found] == list(IMAGE_FLIPS), "the encoder needs a layout"
     for flip, flipped in found:
         actual = irisdex.encode(IMAGE_FLIPS[flip](image), encoder)
@@ -51,8 +55,8 @@ FOREIGN = {
 
 
 @pytest.mark.parametrize("features", FOREIGN.values(), ids=FOREIGN)
-@pytest.mark.parametrize("cols", [256, 250])
-def test_an_unknown_encoders_layout_is_read_from_its_codes(features, cols):
+@pytest.mark.parametrize(("cols", "sample"), [(256, 1), (250, 8)])
+def test_an_unknown_encoders_layout_is_read_from_its_codes(features, cols, sample):
     signals = np.random.default_rng(0).normal(size=(8, 12, cols))
     column = np.arange(cols)
     sources = {
@@ -60,7 +64,7 @@ def test_an_unknown_encoders_layout_is_read_from_its_codes(features, cols):
         "upside-down": -column,
         "half-turn": column - cols // 2,
     }
-    found = list(flips.flipped(Templates(features(signals) > 0)))
+    found = flipped_all_ways(Templates(features(signals) > 0), sample)
     for flip, source in sources.items():
         actual = features(signals[..., source]) > 0
         wrong = [(codes.codes != actual).mean(axis=(1, 2)) for name, codes in found if name == flip]
@@ -70,7 +74,7 @@ def test_an_unknown_encoders_layout_is_read_from_its_codes(features, cols):
 @pytest.mark.parametrize("encoder", [None, "irisdex-phase-1", "irisdex-wavelet-1"])
 def test_a_flip_undoes_itself_and_keeps_the_labels_in_any_batch(encoder):
     plain = synthetic.codes(300).replace(encoder=encoder, eyes="L", names=map(str, range(300)))
-    for variant in flips.variants(encoder):
+    for variant in flips.variants(plain):
         once = variant(plain)
         assert (once.encoder, once.eyes, once.names) == (encoder, plain.eyes, plain.names)
         np.testing.assert_array_equal(variant(plain[299]).codes, once[299].codes)
@@ -82,5 +86,5 @@ def test_a_flip_undoes_itself_and_keeps_the_labels_in_any_batch(encoder):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 64), (2, 3), (3, 7)])
 def test_any_shape_can_be_flipped(shape):
     plain = Templates(np.random.default_rng(0).integers(2, size=(4, *shape)))
-    for _, flipped in flips.flipped(plain):
+    for _, flipped in flipped_all_ways(plain) + flipped_all_ways(plain, 0):
         assert (len(flipped), flipped.shape, flipped.packed_masks) == (4, shape, None)
