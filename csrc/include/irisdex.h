@@ -57,6 +57,10 @@ IRISDEX_API const char *irisdex_last_error(void);
 
 /* ---- Kernels ---- */
 
+/* The threads that a search uses by default: the cores that this process may run on, or fewer if
+ * its container has a CPU quota. */
+IRISDEX_API uint32_t irisdex_cores(void);
+
 /* "portable", "avx2", "avx512" or "neon": the fastest that the CPU runs, or the one that the
  * environment variable IRISDEX_KERNEL names. NULL if it names one that cannot run, in which
  * case every call that needs a kernel fails. Static storage. */

@@ -15,6 +15,7 @@ cdef extern from "irisdex.h" nogil:
 
     const char *irisdex_version()
     const char *irisdex_last_error()
+    uint32_t irisdex_cores()
     const char *irisdex_kernel()
     irisdex_status irisdex_use_kernel(const char *name)
 

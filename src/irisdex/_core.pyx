@@ -357,6 +357,11 @@ def version():
     return irisdex_version().decode()
 
 
+def cores():
+    """The cores that this process may use, within any CPU quota of its container."""
+    return irisdex_cores()
+
+
 def kernel():
     """The name of the kernel in use: "portable", "avx2", "avx512" or "neon"."""
     cdef const char *name = irisdex_kernel()

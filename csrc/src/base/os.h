@@ -4,8 +4,12 @@
 
 #include "base/status.h"
 
-/* Cores that this process may use. */
+/* Cores that this process may use: on Linux, within its affinity and its container's quota. */
 uint32_t ix_cores(void);
+
+/* Linux only: the cores' worth of time that this process's cgroups allow, or UINT32_MAX for any.
+ * `root` is "", or a folder that stands in for the file system's root. */
+uint32_t ix_cpu_quota(const char *root);
 
 /* Seconds on a steady clock. */
 double ix_now(void);

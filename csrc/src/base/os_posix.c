@@ -16,13 +16,34 @@
 #include <time.h>
 #include <unistd.h>
 
-uint32_t ix_cores(void) {
+static uint32_t allowed_cores(void) {
 #ifdef __linux__
     cpu_set_t allowed;
     if (!sched_getaffinity(0, sizeof allowed, &allowed)) return (uint32_t)CPU_COUNT(&allowed);
 #endif
     long online = sysconf(_SC_NPROCESSORS_ONLN);
     return online > 0 ? (uint32_t)online : 1;
+}
+
+/* Reading the quota takes longer than a small search, but it can change while a service runs. */
+static uint32_t recent_quota(void) {
+#ifdef __linux__
+    enum { SECONDS_KEPT = 5 };
+    static _Atomic uint32_t quota, expires;
+    uint32_t now = (uint32_t)ix_now();
+    if (now >= expires) {
+        quota = ix_cpu_quota("");
+        expires = now + SECONDS_KEPT;
+    }
+    return quota;
+#else
+    return UINT32_MAX;
+#endif
+}
+
+uint32_t ix_cores(void) {
+    uint32_t allowed = allowed_cores(), quota = recent_quota();
+    return IX_MIN(allowed, quota);
 }
 
 double ix_now(void) {

@@ -89,7 +89,10 @@ def _pooled(
     # Unlike the standard pool, loky starts clean workers without importing the caller's script.
     import loky
 
-    workers = min(jobs or loky.cpu_count(), len(items))
+    from irisdex._core import cores
+
+    # loky knows Windows' limit on workers, and cores() the quota of a nested container.
+    workers = min(jobs or min(loky.cpu_count(), cores()), len(items))
     if workers == 1:
         yield from map(function, items)
         return
