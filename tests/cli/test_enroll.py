@@ -107,7 +107,8 @@ def test_nor_do_they_when_a_shell_lists_them(run, gallery, tmp_path):
     for n, file in enumerate(files):
         np.save(file, synthetic.recapture(synthetic.codes(1), distance=0.1, seed=n).codes)
     assert "show the same eyes" in run("enroll", gallery, *files, status=2).stderr
-    run("enroll", gallery, *files[:2])
+    run("enroll", gallery, *files[:2], status=2)
+    run("enroll", gallery, *files[:2], "--trust-layout")
 
 
 def test_a_stack_of_peoples_templates_does_not_become_one_person(run, gallery, tmp_path):
@@ -131,15 +132,30 @@ def test_a_persons_folder_in_a_later_batch_is_left_out(run, tree, gallery, monke
 @pytest.mark.parametrize(
     "captures",
     [
-        {"data/1": 0, "data/2": 1},
-        {f"data/S1L{capture}": 0 for capture in range(6)} | {"data/S2L1": 1},
         {"ada": 0, "ada2": 0, "bo": 1},
         {"ada/1": 0, "eve/1": 0},
         {"ada/L/1": 0, "eve/L/1": 0, "ida/L/1": 0},
     ],
 )
-def test_what_could_be_right_is_enrolled_with_a_warning(run, tree, gallery, captures):
+def test_duplicates_are_enrolled_as_named_and_pointed_out(run, tree, gallery, captures):
     assert "warning" in run("enroll", gallery, tree(captures)).stderr
+    assert sum(people(gallery).values()) == len(captures)
+
+
+@pytest.mark.parametrize(
+    "captures",
+    [
+        {"data/1": 0, "data/2": 1},
+        {f"data/S1L{capture}": 0 for capture in range(6)} | {"data/S2L1": 1},
+        {f"{person}_{capture}": person for person in range(3) for capture in range(2)},
+        {"ada_1": 0, "ada_2": 0, "bo_1": 1, "bo_2": 1, "cy_1": 2},
+    ],
+)
+def test_a_layout_that_the_eyes_cannot_settle_is_refused(run, tree, gallery, captures):
+    root = tree(captures)
+    assert "--id, --pattern or a manifest" in run("enroll", gallery, root, status=2).stderr
+    assert not irisdex.Gallery.exists(gallery)
+    run("enroll", gallery, root, "--trust-layout")
     assert sum(people(gallery).values()) == len(captures)
 
 

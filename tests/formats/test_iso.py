@@ -63,7 +63,7 @@ def test_what_cannot_be_read_is_named(read, record_2005, record_2011, pixels):
     for cause, record in {
         "claims a raw image of 60000 x 60000": record_2011((LEFT, 2, 0, 60000, 60000, 8, b"abc")),
         "claims 4,294,967,295 bytes, and 960 are left": good[:69] + b"\xff" * 4 + good[73:],
-        "version 010, 013 or 020, got '015'": good.replace(b"020", b"015", 1),
+        "version 010, 013, 015 or 020, got '030'": good.replace(b"020", b"030", 1),
         "no image": record_2011(),
         "eye label": record_2011((7, 2, 0, 1, 1, 8, b"a")),
         "at most 1000 images": record_2011(*[(LEFT, 2, 0, 1, 1, 8, b"a")] * 1001),

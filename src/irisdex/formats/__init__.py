@@ -1,18 +1,26 @@
 """Reading and writing files: template sets, other tools' templates, images and iris records."""
 
+from irisdex.formats.cbeff import NotCbeffError
 from irisdex.formats.files import File
 from irisdex.formats.images import (
     EyeImage,
     ImageSource,
-    UnreadableImageError,
     image_record,
     read_captures,
+    read_cbeff,
     read_image,
     to_grey,
 )
 from irisdex.formats.loading import Content, content_of, load
-from irisdex.formats.sets import SetPart, count_templates, read_batches, save, save_batches
-from irisdex.formats.stored import NoIrisInRecordError
+from irisdex.formats.sets import (
+    SetPart,
+    count_templates,
+    encoder_of,
+    read_batches,
+    save,
+    save_batches,
+)
+from irisdex.formats.stored import NoIrisInRecordError, UnreadableImageError
 
 __all__ = [
     "Content",
@@ -20,14 +28,17 @@ __all__ = [
     "File",
     "ImageSource",
     "NoIrisInRecordError",
+    "NotCbeffError",
     "SetPart",
     "UnreadableImageError",
     "content_of",
     "count_templates",
+    "encoder_of",
     "image_record",
     "load",
     "read_batches",
     "read_captures",
+    "read_cbeff",
     "read_image",
     "save",
     "save_batches",

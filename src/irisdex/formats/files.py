@@ -21,6 +21,8 @@ FilePath = str | os.PathLike[str]
 File = FilePath | bytes | bytearray | memoryview | IO[bytes]
 
 MAX_FILE_BYTES = 1 << 30
+#: What messages call a file that has no name.
+UNNAMED = _BYTES, _OPEN_FILE = "<bytes>", "<open file>"
 
 _NOT_OFFERED = {errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM}
 
@@ -31,6 +33,18 @@ _ENCODINGS = (
     (rb"\0", "utf-16-be"),
     (rb"(?s).\0", "utf-16-le"),
 )
+
+
+class EmptyFileError(InputError):
+    """A file has no bytes."""
+
+
+class NamedBytes(io.BytesIO):
+    """A file's bytes, with the name that messages are to call it."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data)
+        self.name = name
 
 
 def is_file(value: object) -> TypeGuard[File]:
@@ -58,9 +72,9 @@ def name_of(file: File) -> str:
     if isinstance(file, (str, os.PathLike)):
         return str(os.fspath(file))
     if isinstance(file, (bytes, bytearray, memoryview)):
-        return "<bytes>"
+        return _BYTES
     name = getattr(file, "name", None)
-    return name if isinstance(name, str) and name else "<open file>"
+    return name if isinstance(name, str) and name else _OPEN_FILE
 
 
 def as_path(path: object) -> Path:
@@ -82,7 +96,7 @@ def reading(file: File) -> Iterator[BinaryIO]:
         with ExitStack() as stack:
             stream = _stream(source, stack)
             if not file_size(stream):
-                raise InputError("the file is empty")
+                raise EmptyFileError("the file is empty")
             yield stream
     except OSError as error:
         raise InputError(f"{name_of(file)}: cannot be read: {error.strerror or error}") from error
@@ -192,8 +206,18 @@ def make_folder(path: FilePath) -> Path:
 
 
 @contextmanager
-def writing(path: FilePath) -> Iterator[BinaryIO]:
-    """Write a file that only its owner can read. It appears complete and synced, or not at all."""
+def writing(path: FilePath | IO[bytes]) -> Iterator[BinaryIO]:
+    """Write a file that only its owner can read. It appears complete and synced, or not at all.
+
+    A file that the caller has opened is simply written to.
+    """
+    if hasattr(path, "write"):
+        try:
+            path.write(b"")
+        except (TypeError, ValueError, OSError) as error:
+            raise InputError(f"{name_of(path)}: must be open with mode 'wb' ({error})") from error
+        yield cast("BinaryIO", path)
+        return
     target = Path(os.path.realpath(as_path(path)))
     try:
         if target.exists() and not target.is_file():

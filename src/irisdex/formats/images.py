@@ -11,18 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from irisdex.errors import InputError
 from irisdex.formats import decoding, iso, npy, records
+from irisdex.formats.cbeff import NotCbeffError
 from irisdex.formats.decoding import Allowance
-from irisdex.formats.files import File, is_file, name_of, parsing, reading
-from irisdex.formats.stored import StoredImage
+from irisdex.formats.files import EmptyFileError, File, is_file, name_of, parsing, reading
+from irisdex.formats.stored import StoredImage, UnreadableImageError
 from irisdex.templates import eye_label
 
 Pixels = NDArray[np.uint8]
 #: An image file or iris record, an array or a Pillow image.
 ImageSource = File | ArrayLike
-
-
-class UnreadableImageError(InputError):
-    """A sound record holds an iris image that cannot be decoded."""
 
 
 class EyeImage(NamedTuple):
@@ -57,13 +54,31 @@ def read_captures(image: ImageSource, *, colour: bool = False) -> list[EyeImage]
         if stream.read(len(npy.MAGIC)) == npy.MAGIC and npy.is_picture(stream):
             return [EyeImage(_converted(npy.read_array(stream), colour), None)]
         if records.is_record(stream):
-            return decode_stored(records.stored_images(stream), colour=colour)
+            return _decode_record(records.stored_images(stream), colour)
         pages = decoding.decode(stream, Allowance())
         return [EyeImage(_converted(page, colour), None) for page in pages]
 
 
-def decode_stored(images: Iterable[StoredImage], *, colour: bool) -> list[EyeImage]:
-    """Decode the images of one record."""
+def read_cbeff(file: File, *, colour: bool = False) -> list[EyeImage]:
+    """Like `read_captures`, for a file that must be CBEFF XML.
+
+    Raises
+    ------
+    NotCbeffError
+        If it is empty, is not sound CBEFF XML, or has no biometric record.
+    NoIrisInRecordError
+        If its records are of other modalities, empty, or marked as exceptions.
+    UnreadableImageError
+        If an iris's data block or image is damaged or encrypted.
+    """
+    try:
+        with reading(file) as stream:
+            return _decode_record(records.cbeff_images(stream), colour)
+    except EmptyFileError as error:
+        raise NotCbeffError(str(error)) from error
+
+
+def _decode_record(images: Iterable[StoredImage], colour: bool) -> list[EyeImage]:
     allowance = Allowance()
     captures = []
     for number, image in enumerate(images, 1):

@@ -1,7 +1,8 @@
-"""ISO/IEC 19794-6 iris image records, in the layouts of 2005 and 2011."""
+"""ISO/IEC 19794-6 iris image records, in the layouts of 2005 and 2011 and NIST's version 015."""
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 from irisdex.errors import InputError
 from irisdex.formats.decoding import MAX_IMAGES
 from irisdex.formats.stored import (
-    NoIrisInRecordError,
     StoredImage,
     code_of_eye,
     eye_of_code,
@@ -18,9 +18,11 @@ from irisdex.formats.stored import (
 )
 
 MAGIC = b"IIR\0"
+START = re.compile(MAGIC)
 
 _RAW_CHANNELS = {2: 1, 4: 3}
 _JPEG_LS_2005 = (10, 12)
+_POLAR_KIND_015 = 0x10
 
 
 def png_record(png: bytes, shape: tuple[int, ...], eye: str | None) -> bytes:
@@ -41,25 +43,22 @@ def png_record(png: bytes, shape: tuple[int, ...], eye: str | None) -> bytes:
 def stored_images(record: bytes | memoryview) -> list[StoredImage]:
     """The images of a record, after checking every length against the bytes at hand."""
     fields = _Fields(record)
-    _, version, length = fields.take("4s4sI", "header")
+    _, version = fields.take("4s4s", "header")
+    if version not in (b"010\0", b"013\0", b"015\0", b"020\0"):
+        shown = version.rstrip(b"\0").decode("latin-1")
+        raise InputError(f"expected an ISO record of version 010, 013, 015 or 020, got {shown!r}")
+    (kind,) = fields.take("B", "header") if version == b"015\0" else (None,)
+    (length,) = fields.take("I", "header")
     if length > len(record):
         raise InputError(
             f"the ISO record is cut off: it claims {length:,} bytes and holds {len(record):,}"
         )
-    if version == b"020\0":
-        parts = _edition_2011(fields)
-    elif version in (b"010\0", b"013\0"):
-        parts = _edition_2005(fields)
-    else:
-        shown = version.rstrip(b"\0").decode("latin-1")
-        raise InputError(f"expected an ISO record of version 010, 013 or 020, got {shown!r}")
+    parts = _edition_2011(fields) if version == b"020\0" else _edition_2005(fields, kind)
     found = []
     for part in parts:
         found.append(part)
         if len(found) > MAX_IMAGES:
             raise InputError(f"an ISO record may hold at most {MAX_IMAGES} images")
-    if not found:
-        raise NoIrisInRecordError("the ISO record holds no image")
     return found
 
 
@@ -95,16 +94,20 @@ def _edition_2011(fields: _Fields) -> Iterator[StoredImage]:
         yield _image(fields.block(length, "image"), eye, code, properties, width, height, depth)
 
 
-def _edition_2005(fields: _Fields) -> Iterator[StoredImage]:
+def _edition_2005(fields: _Fields, kind: int | None) -> Iterator[StoredImage]:
+    """Version 015 adds to this layout the `kind` of its images, and more about each image."""
     eyes, properties, code, width, height, depth, polar = fields.take("2xB2xH2xHHHBB16x", "header")
-    if polar:
+    if (polar and kind is None) or kind == _POLAR_KIND_015:
         raise InputError("the ISO record holds unwrapped (polar) images, expected whole eyes")
     if code in _JPEG_LS_2005:
         raise InputError("the ISO record holds JPEG-LS images, which irisdex cannot decode")
     for _ in range(eyes):
         eye, count = fields.take("BH", "eye header")
         for _ in range(count):
-            (length,) = fields.take("7xI", "image header")
+            (length,) = fields.take("7xI" if kind is None else "I50x", "image header")
+            for _ in range(0 if kind is None else 2):  # chain codes of the two boundaries
+                (size,) = fields.take("H", "image header")
+                fields.block(size, "boundary")
             yield _image(fields.block(length, "image"), eye, code, properties, width, height, depth)
 
 

@@ -8,10 +8,22 @@ from typing import BinaryIO
 
 import numpy as np
 
+import irisdex
 from irisdex.errors import InputError
-from irisdex.formats import iso, masek, npy, open_iris, sets, usit
+from irisdex.formats import hdbif, masek, npy, npz, open_iris, records, sets, usit
 from irisdex.formats.decoding import NotAnImageError
-from irisdex.formats.files import FilePath, as_path, read_all, reading
+from irisdex.formats.files import (
+    MAX_FILE_BYTES,
+    File,
+    NamedBytes,
+    as_path,
+    check_size,
+    is_file,
+    name_of,
+    path_of,
+    read_all,
+    reading,
+)
 from irisdex.formats.masks import NO_MASKS, MaskRule, masks_near
 from irisdex.templates import Templates
 
@@ -21,47 +33,31 @@ MAX_TEMPLATE_BYTES = 256 << 20
 class Content(Enum):
     """What a file holds."""
 
-    IMAGE = auto()
+    IMAGE = auto()  # or an iris record, which holds images
     SET = auto()
     ARRAY = auto()
     OPEN_IRIS = auto()
     MASEK = auto()
     USIT = auto()
+    HDBIF = auto()
 
 
-_MAGICS = {
-    iso.MAGIC: Content.IMAGE,
-    sets.MAGIC: Content.SET,
-    npy.MAGIC: Content.ARRAY,
-    masek.MAGIC: Content.MASEK,
-}
+#: The formats that keep their masks in files of their own.
+WITH_MASK_FILES = (Content.ARRAY, Content.USIT, Content.HDBIF)
+
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 
 
-def content_of(path: FilePath) -> Content:
+def content_of(path: File) -> Content:
     """What a file holds, whatever its name. Raises for one that irisdex cannot read."""
     with reading(path) as stream:
-        head = stream.read(256)
-        for magic, content in _MAGICS.items():
-            if head.startswith(magic):
-                picture = content is Content.ARRAY and npy.is_picture(stream)
-                return Content.IMAGE if picture else content
-        if open_iris.is_json(head):
-            return Content.OPEN_IRIS
-        if head.startswith(_PICKLES):
-            raise InputError("is a Python pickle, which irisdex never loads")
-        try:
-            return Content.USIT if usit.is_code(stream) else Content.IMAGE
-        except NotAnImageError as error:
-            raise InputError(
-                "not an image or a template in any format that irisdex reads"
-            ) from error
+        return _content(stream)
 
 
 def load(
-    source: FilePath | object,
+    source: File | object,
     *,
-    mask: FilePath | None = None,
+    mask: File | None = None,
     mask_pattern: str | None = None,
     scales: int = 1,
 ) -> Templates:
@@ -69,12 +65,13 @@ def load(
 
     Parameters
     ----------
-    source : path, open-iris template or bit array
-        A template set, open-iris JSON, a Masek ``.mat``, a USIT code image or a ``.npy``
-        array; the content decides. In memory: an open-iris ``IrisTemplate``, its serialised
+    source : path, bytes, open binary file, open-iris template or bit array
+        A template set, open-iris JSON, a Masek ``.mat``, a USIT code image, an HDBIF ``.npz``
+        or a ``.npy`` array; the content decides. An iris record, such as CBEFF XML, is encoded
+        as by `irisdex.encode`. In memory: an open-iris ``IrisTemplate``, its serialised
         dictionary, a pipeline's output, a list of these, or an array as `Templates` takes.
-    mask : path, optional
-        The mask file of a USIT code or a ``.npy`` array.
+    mask : path, bytes or open binary file, optional
+        The mask file of a USIT or HDBIF code or a ``.npy`` array.
     mask_pattern : str, optional
         Finds that file instead, such as ``"*.png=*_mask.png"``; ``"none"`` if there is none.
         By default ``x_code.png`` has its mask in ``x_mask.png``, and a code with no masks
@@ -83,31 +80,73 @@ def load(
         Filter scales in a Masek template, which its file does not record.
     """
     rule = MaskRule(mask_pattern)
-    in_memory = isinstance(source, np.ndarray) or open_iris.is_template(source)
-    content = None if in_memory else content_of(as_path(source))
-    if mask is not None and content not in (Content.ARRAY, Content.USIT):
-        raise InputError("mask goes only with the path of a USIT code or of a .npy array")
-    if content is None:
+    if isinstance(source, np.ndarray) or open_iris.is_template(source):
+        _refuse_mask(mask)
         return Templates(source) if isinstance(source, np.ndarray) else open_iris.convert(source)
-    path = as_path(source)
-    if content is Content.SET:
-        return sets.read_set(path).templates
-    with reading(path) as stream:
-        if content is Content.IMAGE:
-            raise InputError("is an image, not a template: give it to irisdex.encode")
+    file = source if is_file(source) else as_path(source)
+    with reading(file) as stream:
+        content = _content(stream)
+        if content in WITH_MASK_FILES:
+            mask = _mask_file(path_of(file), content, rule) if mask is None else mask
+            return _with_mask(stream, content, mask)
+        _refuse_mask(mask)
+        if content is Content.SET:
+            return sets.read_set(stream).templates
         if content is Content.OPEN_IRIS:
-            return open_iris.read(read_all(stream, MAX_TEMPLATE_BYTES, "a JSON file"))
+            check_size(stream, MAX_TEMPLATE_BYTES, "a JSON file")
+            return open_iris.read(stream)
         if content is Content.MASEK:
             return masek.read(read_all(stream, MAX_TEMPLATE_BYTES, "a MATLAB file"), scales)
-        return _with_mask(stream, content, mask or _mask_file(path, content, rule))
+        if not records.is_record(stream):
+            raise InputError("is an image, not a template: give it to irisdex.encode")
+        record = read_all(stream, MAX_FILE_BYTES, "an iris record")
+    return irisdex.encode(NamedBytes(record, name_of(file)))
 
 
-def _mask_file(code: Path, content: Content, rule: MaskRule) -> Path | None:
+def _content(stream: BinaryIO) -> Content:
+    head = stream.read(256)
+    if head.startswith(npz.MAGIC):
+        return Content.HDBIF if hdbif.is_code(stream) else Content.SET
+    if head.startswith(npy.MAGIC):
+        return Content.IMAGE if npy.is_picture(stream) else Content.ARRAY
+    if head.startswith(masek.MAGIC):
+        return Content.MASEK
+    if open_iris.is_json(head):
+        return Content.OPEN_IRIS
+    if head.startswith(_PICKLES):
+        raise InputError("is a Python pickle, which irisdex never loads")
+    if records.is_record(stream):
+        return Content.IMAGE
+    try:
+        return Content.USIT if usit.is_code(stream) else Content.IMAGE
+    except NotAnImageError as error:
+        raise InputError("not an image or a template in any format that irisdex reads") from error
+
+
+def _refuse_mask(mask: File | None) -> None:
+    if mask is not None:
+        raise InputError("mask goes only with the file of a USIT or HDBIF code or a .npy array")
+
+
+def _mask_file(code: Path | None, content: Content, rule: MaskRule) -> Path | None:
+    if rule.text == NO_MASKS:
+        return None
+    usual = content is Content.USIT
+    if code is None:
+        if rule.text is None and not usual:
+            return None
+        raise InputError(
+            "a code without a path has no mask beside it: give mask=, "
+            f"or mask_pattern='{NO_MASKS}' if there is none"
+        )
     mask = rule.mask_of(code)
+    expected = rule.text is not None
+    if content is Content.HDBIF and not expected and not (mask and mask.exists()):
+        own_place = hdbif.default_mask(code)
+        mask, expected = own_place or mask, own_place is not None
     if mask is not None and mask.exists():
         return mask
-    optional = rule.text is None and (content is Content.ARRAY or not masks_near(code))
-    if optional or rule.text == NO_MASKS:
+    if not expected and not masks_near(code, usual=usual):
         return None
     raise InputError(
         f"found no mask for this code{f' at {mask}' if mask else ''}: give a mask pattern "
@@ -115,13 +154,23 @@ def _mask_file(code: Path, content: Content, rule: MaskRule) -> Path | None:
     )
 
 
-def _with_mask(stream: BinaryIO, content: Content, mask: FilePath | None) -> Templates:
-    read, encoder = (
-        (usit.read_bits, usit.ENCODER) if content is Content.USIT else (npy.read_array, None)
-    )
-    codes = read(stream)
+def _with_mask(stream: BinaryIO, content: Content, mask: File | None) -> Templates:
+    if content is Content.HDBIF:
+        return hdbif.read(stream, mask)
+
+    def read(file: BinaryIO, name: str) -> Templates:
+        if content is Content.USIT:
+            return Templates(usit.read_bits(file), encoder=usit.ENCODER)
+        return npy.read_bits(file, name)
+
+    codes = read(stream, "codes")
     if mask is None:
-        return Templates(codes, encoder=encoder)
+        return codes
     with reading(mask) as mask_stream:
-        masks = read(mask_stream)
-    return Templates(codes, masks, encoder=encoder)
+        masks = read(mask_stream, "masks")
+    wanted, got = ((len(bits), *bits.shape) for bits in (codes, masks))
+    if got != wanted:
+        raise InputError(f"masks must have the shape of the codes, {wanted}, got {got}")
+    return Templates.from_packed(
+        codes.packed_codes, masks.packed_codes, codes.shape, encoder=codes.encoder
+    )

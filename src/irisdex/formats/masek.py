@@ -41,6 +41,8 @@ _COMPLEX = 0x800
 _NAME_WITHIN = 512
 _MAX_MATRIX_BYTES = 8 * MAX_BITS + _NAME_WITHIN
 _MAX_VARIABLES = 10_000
+_MAX_SCALES = 6
+_ENOUGH_BITS, _CLEAR_LEAD = 4000, 0.08  # then chance has no part in such a lead
 
 
 def read(data: bytes, scales: int = 1) -> Templates:
@@ -51,11 +53,27 @@ def read(data: bytes, scales: int = 1) -> Templates:
     (rows, cols), step = plain.shape, 2 * whole("scales", scales, 1)
     if cols % step:
         raise InputError(f"expected a multiple of {step} columns, got {rows} x {cols}")
+    if scales == 1 and (likelier := _scales_shown(plain.codes[0])) > 1:
+        raise InputError(
+            f"the template seems to hold {likelier} filter scales: give their number with "
+            "--scales (in Python, scales=)"
+        )
     code, noise = (
         bits.reshape(rows, -1, step).swapaxes(1, 2).reshape(rows * step, -1)
         for bits in (plain.codes, plain.masks)
     )
     return Templates(code, ~noise, encoder=ENCODER, max_shift=MAX_SHIFT)
+
+
+def _scales_shown(code: NDArray[np.bool_]) -> int:
+    """How many scales a code interleaves: a bit agrees best with its own kind at the next angle."""
+    agreement = {
+        scales: float(np.mean(code == np.roll(code, 2 * scales, axis=1)))
+        for scales in range(1, _MAX_SCALES + 1)
+        if code.shape[1] % (2 * scales) == 0
+    }
+    best = max(agreement, key=agreement.__getitem__)
+    return best if code.size >= _ENOUGH_BITS and agreement[best] > agreement[1] + _CLEAR_LEAD else 1
 
 
 def _matrices(data: bytes, names: tuple[str, ...]) -> dict[str, NDArray[np.generic]]:

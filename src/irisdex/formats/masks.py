@@ -12,6 +12,7 @@ from pathlib import Path
 from irisdex.errors import InputError
 
 NO_MASKS = "none"
+HDBIF_CODE, HDBIF_MASK = "_tmpl.npz", "_mask_polar.png"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class MaskRule:
         """Where this code's mask would be, if the rule applies to it."""
         if self.text == NO_MASKS:
             return None
+        if self.text is None and code.name.endswith(HDBIF_CODE):
+            return code.with_name(code.name.removesuffix(HDBIF_CODE) + HDBIF_MASK)
         if self.text is None:
             before, found, after = code.name.rpartition("code")
             return code.with_name(f"{before}mask{after}") if found else None
@@ -54,15 +57,20 @@ class MaskRule:
         return {path for path in paths if path.absolute() in masks} if masks else set()
 
 
-def masks_near(code: Path) -> bool:
-    """Whether names around a code suggest that it has a mask, which must not be lost quietly."""
+def masks_near(code: Path, *, usual: bool) -> bool:
+    """Whether names around a code suggest that it has a mask, which must not be lost quietly.
+
+    Where masks are not `usual` for the format, it takes a name that says "mask" and fits this code.
+    """
     if "mask" in code.name.lower():
         return False  # it is one
     folder = code.absolute().parent
-    names, masks = _listing(folder, folder.stat().st_mtime_ns)
+    names, any_mask = _listing(folder, folder.stat().st_mtime_ns)
+    masks = any_mask and (usual or MaskRule().mask_of(code) is not None)
     for start in (f"{code.stem}{mark}" for mark in "_-."):  # x.png and x_m.png
         at = bisect_left(names, start)
-        masks |= any(n.startswith(start) and n != code.name for n in names[at : at + 2])
+        beside = (name for name in names[at : at + 8] if name.startswith(start))
+        masks |= any(name != code.name and (usual or "mask" in name.lower()) for name in beside)
     above = (part for part in (folder, *folder.parents) if "code" in part.name)
     return masks or any(
         part.with_name(part.name.replace("code", "mask")).exists() for part in above

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from irisdex.errors import InputError
 from irisdex.formats.files import file_size, parsing
+from irisdex.templates import MAX_BITS, Templates
 
 MAGIC = b"\x93NUMPY"
 _BLOCK_BYTES = 1 << 20
@@ -42,6 +43,15 @@ class ArrayReader:
             )
         self._rest: NDArray[Any] | None = None
 
+    def require_one_each(self, count: int, kinds: str) -> None:
+        """Raise unless this holds one value of these dtype kinds for each template."""
+        if self.shape != (count,) and not (count == 1 and self.shape == ()):
+            raise InputError(
+                f"expected {count} {self.name}, one for each template, got shape {self.shape}"
+            )
+        if self.dtype.kind not in kinds:
+            raise InputError(f"{self.name} cannot have dtype {self.dtype}")
+
     def all(self) -> NDArray[Any]:
         return self._read(self.shape[::-1]).T if self._fortran else self._read(self.shape)
 
@@ -69,6 +79,24 @@ def read_array(stream: BinaryIO) -> NDArray[Any]:
     """The array in a `.npy` file."""
     with parsing("NumPy file"):
         return _reader(stream).all()
+
+
+def read_bits(stream: BinaryIO, name: str) -> Templates:
+    """The codes in a `.npy` file, packed block by block, so that other data is refused at once."""
+    with parsing("NumPy file"):
+        array = _reader(stream)
+        bits = math.prod(array.shape[-2:])
+        if len(array.shape) not in (2, 3) or bits > MAX_BITS or array.dtype.kind in "SU":
+            raise InputError(
+                f"{name} must be 0 and 1 in the shape (n, rows, cols) or (rows, cols), with "
+                f"at most {MAX_BITS} bits a template; got {array.dtype} of shape {array.shape}"
+            )
+        if len(array.shape) == 2 or not math.prod(array.shape):
+            return Templates(array.all())
+        count, step = array.shape[0], MAX_BITS // bits
+        return Templates.concatenate(
+            Templates(array.rows(min(step, count - start))) for start in range(0, count, step)
+        )
 
 
 def is_picture(stream: BinaryIO) -> bool:

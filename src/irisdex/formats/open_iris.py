@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import base64
-import json
 from collections.abc import Mapping
-from typing import Any
+from contextlib import closing
+from itertools import islice
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.errors import InputError
+from irisdex.formats import json_items
+from irisdex.formats.files import first_character
 from irisdex.templates import Templates
 
 ENCODER = "open-iris"
 MAX_SHIFT = 15
+MAX_TEMPLATES = 100_000
 
 _DEFAULT_VERSION = "v0.1"
 _SERIALISED_SHAPE = (16, 256, 2, 2)  # rows, columns, filters, real and imaginary part
@@ -24,23 +28,23 @@ _EYES = {"left": "L", "right": "R"}
 def is_template(value: object) -> bool:
     """Whether `value` is meant as an open-iris template in memory, or a list of them."""
     first = value[0] if isinstance(value, (list, tuple)) and value else value
-    return isinstance(first, Mapping) or hasattr(first, "iris_codes")
+    return isinstance(first, Mapping) or any(
+        hasattr(first, name) for name in ("iris_codes", "iris_template")
+    )
 
 
 def is_json(head: bytes) -> bool:
     """Whether a file that starts with `head` is JSON, in any Unicode encoding."""
-    return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "["))
+    return first_character(head) in (b"{", b"[")
 
 
-def read(data: bytes) -> Templates:
-    """The templates in a JSON file's bytes."""
-    try:
-        document = json.loads(data, object_pairs_hook=_without_repeats)
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON, or cut off ({error})") from error
-    return convert(document)
+def read(stream: BinaryIO) -> Templates:
+    """The templates in a JSON file."""
+    with closing(json_items.items(stream)) as items:
+        templates = [_one(item) for item in islice(items, MAX_TEMPLATES + 1)]
+    if len(templates) > MAX_TEMPLATES:
+        raise InputError(f"a JSON file may hold at most {MAX_TEMPLATES:,} templates")
+    return Templates.concatenate(templates)
 
 
 def convert(value: object) -> Templates:
@@ -49,25 +53,22 @@ def convert(value: object) -> Templates:
     return Templates.concatenate([_one(item) for item in items])
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    for key, value in pairs:
-        if fields[key] is not value and fields[key] != value:
-            raise InputError(f"the key {key!r:.80} stands twice, with different values")
-    return fields
-
-
 def _field(holder: object, name: str) -> Any:
     return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
 
 
 def _one(item: object) -> Templates:
-    template = item
-    if isinstance(item, Mapping) and "iris_template" in item:
-        template = item["iris_template"]
-        if template is None:
-            cause = _field(item.get("error"), "message") or "no cause is recorded"
-            raise InputError(f"open-iris made no template from this image: {cause!s:.200}")
+    is_output = (
+        "iris_template" in item if isinstance(item, Mapping) else hasattr(item, "iris_template")
+    )
+    template, error = _field(item, "iris_template") if is_output else item, _field(item, "error")
+    cause = (
+        _field(error, "message") or _field(error, "error_type") or error or "no cause is recorded"
+    )
+    if is_output and template is None:
+        raise InputError(f"open-iris made no template from this image: {cause!s:.200}")
+    if error:  # a check that fails after the encoding leaves the template in the output
+        raise InputError(f"open-iris rejected this template with an error: {cause!s:.200}")
     codes, masks = (_rows(name, _field(template, name)) for name in ("iris_codes", "mask_codes"))
     version = _field(template, "iris_code_version") or _DEFAULT_VERSION
     if not isinstance(version, str):
@@ -94,13 +95,18 @@ def _rows(name: str, value: Any) -> NDArray[Any]:
 
 def _filters(name: str, value: Any) -> list[NDArray[Any]]:
     try:
-        parts = [np.asarray(part) for part in value]
+        parts = [_numbers(part) for part in value]
         # In the serialised layout the first axis is the row, and the long axis comes next.
         if parts and parts[0].ndim == 3 and parts[0].shape[0] > parts[0].shape[1]:
             return list(np.moveaxis(np.stack(parts), 2, 0))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be base64 text or a list of arrays ({error})") from error
     return parts
+
+
+def _numbers(part: Any) -> NDArray[Any]:
+    """Left to choose a dtype, NumPy would give every string in a list the room of the longest."""
+    return np.asarray(part, np.float64 if isinstance(part, (list, tuple)) else None)
 
 
 def _deserialised(name: str, text: str | bytes) -> NDArray[np.uint8]:

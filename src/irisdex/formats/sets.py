@@ -7,7 +7,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -15,17 +14,14 @@ from numpy.typing import NDArray
 
 from irisdex._checks import whole
 from irisdex.errors import InputError
-from irisdex.formats.files import FilePath, as_path, file_size, parsing, reading, writing
+from irisdex.formats import npz
+from irisdex.formats.files import File, FilePath, as_path, parsing, reading, writing
 from irisdex.formats.npy import ArrayReader, write_rows
+from irisdex.formats.texts import MAX_TEXT, TextReader, TextWriter, strings
 from irisdex.templates import MAX_BITS, Templates, require_templates
-
-MAGIC = b"PK"
-MAX_TEXT = 16_384
 
 _BATCH_BYTES = 32 << 20
 _MAX_BATCH = 65_536
-_MAX_ARRAYS = 1000
-_MAX_DEFLATE_RATIO = 1032
 _QUALITY = "quality_"
 _TEXTS = ("names", "ids", "eyes")
 
@@ -37,19 +33,26 @@ class SetPart(NamedTuple):
     templates: Templates
 
 
-def count_templates(path: FilePath) -> int:
+def count_templates(path: File) -> int:
     """How many templates a set holds. Only its headers are read."""
     with _opened(path) as archive:
         return archive.count
 
 
-def read_set(path: FilePath) -> SetPart:
-    """A whole set."""
+def encoder_of(path: File) -> str | None:
+    """The encoder that a set names. Only its headers are read."""
     with _opened(path) as archive:
+        return archive.encoder
+
+
+def read_set(stream: BinaryIO) -> SetPart:
+    """A whole set."""
+    with ExitStack() as stack, parsing("template set"):
+        archive = _Set(stream, stack)
         return archive.take(archive.count)
 
 
-def read_batches(path: FilePath, size: int | None = None) -> Iterator[SetPart]:
+def read_batches(path: File, size: int | None = None) -> Iterator[SetPart]:
     """A set in batches of `size` templates (by default, 32 to 128 MB), in bounded memory.
 
     The checksums are verified before the first batch, so damaged bits are never handed out.
@@ -62,12 +65,14 @@ def read_batches(path: FilePath, size: int | None = None) -> Iterator[SetPart]:
             yield archive.take(min(step, archive.count - start))
 
 
-def save(path: FilePath, templates: Templates, *, ids: Sequence[str] | None = None) -> None:
+def save(
+    path: FilePath | IO[bytes], templates: Templates, *, ids: Sequence[str] | None = None
+) -> None:
     """Write a template set, whole or not at all, that only its owner can read.
 
     Parameters
     ----------
-    path : the file to write or replace
+    path : the file to write or replace, or one that is open for writing bytes
     templates : Templates
     ids : one str a template, optional
         Whose each is. Where an id is missing or empty, commands take
@@ -80,14 +85,16 @@ def save(path: FilePath, templates: Templates, *, ids: Sequence[str] | None = No
         labels.write(stream, [templates.packed_codes], None if masks is None else [masks])
 
 
-def save_batches(path: FilePath, batches: Iterable[tuple[Sequence[str] | None, Templates]]) -> int:
+def save_batches(
+    path: FilePath | IO[bytes], batches: Iterable[tuple[Sequence[str] | None, Templates]]
+) -> int:
     """Like `save`, from (ids, templates) pairs of which only one need fit in memory.
 
     Returns the number of templates written.
     """
     labels = _Labels()
     with writing(path) as stream, ExitStack() as stack:
-        folder = as_path(path).parent
+        folder = None if hasattr(path, "write") else as_path(path).parent
         codes, masks = (stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(2))
         for ids, templates in batches:
             labels.add(ids, require_templates("each batch", templates))
@@ -100,28 +107,28 @@ def save_batches(path: FilePath, batches: Iterable[tuple[Sequence[str] | None, T
 
 
 @contextmanager
-def _opened(path: FilePath) -> Iterator[_Archive]:
+def _opened(path: File) -> Iterator[_Set]:
     with reading(path) as stream, ExitStack() as stack, parsing("template set"):
-        yield _Archive(stream, stack)
+        yield _Set(stream, stack)
 
 
-class _Archive:
+class _Set:
     """The arrays of a set, checked against one another and read in step."""
 
     def __init__(self, stream: BinaryIO, stack: ExitStack) -> None:
-        self._zip = stack.enter_context(zipfile.ZipFile(stream))
-        self._stack, self._size = stack, file_size(stream)
-        self._members = {info.filename.removesuffix(".npy"): info for info in self._zip.infolist()}
-        if "codes" not in self._members or len(self._members) > _MAX_ARRAYS:
+        self._archive = npz.Archive(stream, stack)
+        self._members = self._archive.members
+        if "codes" not in self._members:
             raise InputError(
                 "not a template set: expected the arrays names, shape, codes and masks, "
                 f"got {', '.join(list(self._members)[:6]) or 'none':.200}"
             )
         shape = self._setting("shape")
         self._kind = {name: self._setting(name) for name in ("encoder", "max_shift")}
-        self._kind["encoder"] = self._kind["encoder"] or None
+        self.encoder: str | None = self._kind["encoder"] or None
+        self._kind["encoder"] = self.encoder
         self._columns = {
-            name: self._array(name)
+            name: self._archive.array(name)
             for name in self._members
             if name in ("codes", "masks", *_TEXTS) or name.startswith(_QUALITY)
         }
@@ -133,6 +140,11 @@ class _Archive:
         self.count = 1 if self._single else codes.shape[0]
         for name, column in self._columns.items():
             self._check(name, column, codes)
+        self._texts = {
+            name: TextReader(column, self.count)
+            for name, column in self._columns.items()
+            if name in _TEXTS
+        }
         # Large batches make for few commits, which matters more the more there is to enrol.
         total = sum(self._members[name].file_size for name in self._columns)
         batch_bytes = min(max(total // 16, _BATCH_BYTES), 4 * _BATCH_BYTES)
@@ -143,9 +155,10 @@ class _Archive:
         arrays = {
             name: column.all() if self._single else column.rows(count)
             for name, column in self._columns.items()
+            if name not in _TEXTS
         }
         codes, masks = arrays.pop("codes"), arrays.pop("masks", None)
-        texts = {name: _strings(arrays.pop(name)) for name in _TEXTS if name in arrays}
+        texts = {name: reader.take(count) for name, reader in self._texts.items()}
         texts = {name: values for name, values in texts.items() if any(values)}
         ids = texts.pop("ids", None)
         quality = {name.removeprefix(_QUALITY): values for name, values in arrays.items()}
@@ -159,13 +172,7 @@ class _Archive:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(2) as threads:
-            list(threads.map(self._read_through, self._columns))
-
-    def _read_through(self, name: str) -> None:
-        with self._zip.open(self._members[name]) as member:
-            held = sum(map(len, iter(partial(member.read, 1 << 20), b"")))
-        if held != self._members[name].file_size:
-            raise InputError(f"{name} claims more bytes than the {held:,} that it holds")
+            list(threads.map(self._archive.verify, self._columns))
 
     def _check(self, name: str, column: ArrayReader, codes: ArrayReader) -> None:
         if name in ("codes", "masks"):
@@ -178,33 +185,18 @@ class _Archive:
                     f"{name} must be numbers, at most {MAX_BITS} a template, "
                     f"got {column.dtype} of shape {column.shape}"
                 )
-        elif column.shape != (self.count,) and not (self._single and column.shape == ()):
-            raise InputError(
-                f"expected {self.count} {name}, one for each template, got shape {column.shape}"
-            )
-        elif column.dtype.kind not in ("SUiu" if name in _TEXTS else "biuf"):
-            raise InputError(f"{name} cannot have dtype {column.dtype}")
-        elif column.dtype.itemsize > 4 * MAX_TEXT:
-            raise InputError(f"{name} may have at most {MAX_TEXT} characters each")
-
-    def _array(self, name: str) -> ArrayReader:
-        info = self._members[name]
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise InputError(f"{name} must be stored or deflated, as NumPy writes it")
-        ratio = _MAX_DEFLATE_RATIO if info.compress_type == zipfile.ZIP_DEFLATED else 1
-        if info.compress_size > self._size or info.file_size > info.compress_size * ratio:
-            raise InputError(f"{name} claims {info.file_size:,} bytes, more than the file holds")
-        return ArrayReader(self._stack.enter_context(self._zip.open(info)), info.file_size, name)
+        elif name not in _TEXTS:
+            column.require_one_each(self.count, "biuf")
 
     def _setting(self, name: str) -> Any:
         """An array that describes the whole set, as a Python value."""
         if name not in self._members:
             return None
-        reader = self._array(name)
+        reader = self._archive.array(name)
         if math.prod(reader.shape) > 2 or reader.dtype.itemsize > 4 * MAX_TEXT:
             raise InputError(f"{name} must describe the whole set, got shape {reader.shape}")
         array = reader.all().reshape(-1)
-        values = _strings(array) if array.dtype.kind in "SU" else array.tolist()
+        values = strings(array) if array.dtype.kind in "SU" else array.tolist()
         return values[0] if len(values) == 1 else values
 
 
@@ -216,13 +208,6 @@ def _hides_bits(templates: Templates) -> bool:
     return bool((masks[0] != full).any() or (np.bitwise_and.reduce(masks) != full).any())
 
 
-def _strings(array: NDArray[Any]) -> list[str]:
-    flat = array.reshape(-1)
-    if flat.dtype.kind == "S":
-        return [text.decode() for text in flat.tolist()]
-    return flat.astype(str, copy=False).tolist()  # type: ignore[no-any-return]
-
-
 class _Labels:
     """Everything but the bits of a set that is being written."""
 
@@ -230,19 +215,19 @@ class _Labels:
         self.count = 0
         self._kind: Templates | None = None
         self._batches = 0
-        self._columns: dict[str, list[NDArray[Any]]] = {}
+        self._quality: dict[str, list[NDArray[Any]]] = {}
+        self._texts = {name: TextWriter(name) for name in ("names", "eyes", "ids")}
 
     def add(self, ids: Sequence[str] | None, templates: Templates) -> None:
         count = len(templates)
         # Joining empty copies checks shape and encoder, and keeps the widest max_shift.
         empty = templates[:0]
         self._kind = Templates.concatenate([empty if self._kind is None else self._kind, empty])
-        columns: dict[str, Any] = {_QUALITY + key: row for key, row in templates.quality.items()}
-        columns["names"] = _text_array("names", templates.names or [""] * count, count)
-        columns["eyes"] = np.array([eye or "" for eye in templates.eyes], "U1")
-        columns["ids"] = _text_array("ids", [""] * count if ids is None else ids, count)
-        for name, values in columns.items():
-            self._columns.setdefault(name, []).append(values)
+        for key, values in templates.quality.items():
+            self._quality.setdefault(_QUALITY + key, []).append(values)
+        self._texts["names"].add(templates.names or [""] * count, count)
+        self._texts["eyes"].add([eye or "" for eye in templates.eyes], count)
+        self._texts["ids"].add([""] * count if ids is None else ids, count)
         self.count += count
         self._batches += 1
 
@@ -268,26 +253,14 @@ class _Labels:
                 if value is not None:
                     array = np.array(value)
                     put(name, array.shape, array.dtype, [array])
-            for name, parts in self._columns.items():
-                blank = name in ("ids", "eyes") and all((part == "").all() for part in parts)
-                if len(parts) == self._batches and not blank:
-                    widest = max((part.dtype for part in parts), key=lambda dtype: dtype.itemsize)
-                    put(name, (self.count,), widest, parts)
+            for name, parts in self._quality.items():
+                if len(parts) == self._batches:
+                    put(name, (self.count,), np.float32, parts)
+            for name, texts in self._texts.items():
+                if texts.characters or name == "names":
+                    put(name, *texts.array())
             put("codes", packed, np.uint8, codes)
             put("masks", packed, np.uint8, masks or _ones(kind.shape, self.count))
-
-
-def _text_array(name: str, texts: Sequence[str], count: int) -> NDArray[np.str_]:
-    if isinstance(texts, str) or len(texts) != count:
-        raise InputError(f"expected a list of {count} {name}, one for each template")
-    for text in texts:
-        # NumPy would drop a trailing NUL, and so change the text.
-        if not isinstance(text, str) or len(text) > MAX_TEXT or text.endswith("\0"):
-            raise InputError(
-                f"{name} must be strings of at most {MAX_TEXT} characters that do not end in NUL, "
-                f"got {text!r:.80}"
-            )
-    return np.array(texts, str)
 
 
 def _ones(shape: tuple[int, int], count: int) -> Iterator[NDArray[np.uint8]]:

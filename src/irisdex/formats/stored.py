@@ -13,6 +13,10 @@ class NoIrisInRecordError(InputError):
     """A sound record holds no iris image: only other modalities, or empty entries."""
 
 
+class UnreadableImageError(InputError):
+    """A sound record holds an iris image that cannot be decoded."""
+
+
 class StoredImage(NamedTuple):
     """One image of a record, not yet decoded."""
 
@@ -47,7 +51,7 @@ def raw_image(
     channel_depth = depth // channels if depth > 16 else depth
     sample_bytes = 2 if 8 < channel_depth <= 16 else 1
     if not image.data or len(image.data) != width * height * channels * sample_bytes:
-        raise InputError(
+        raise UnreadableImageError(
             f"the {record} claims a raw image of {width} x {height} pixels and {depth} bits, "
             f"and holds {len(image.data):,} bytes for it"
         )

@@ -7,6 +7,7 @@ from irisdex.sources.manifest import attributes_of
 from irisdex.sources.options import Options
 from irisdex.sources.reading import preview, read
 from irisdex.sources.records import Entry, Failure, Outcome, Outcomes, Samples, batched, rounds
+from irisdex.sources.unused import unused_options
 
 __all__ = [
     "Entry",
@@ -26,4 +27,5 @@ __all__ = [
     "read",
     "read_labelled",
     "rounds",
+    "unused_options",
 ]

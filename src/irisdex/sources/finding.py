@@ -5,11 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import cast
 
 from irisdex.errors import InputError
 from irisdex.formats import Content, content_of, load
-from irisdex.formats.files import FilePath, as_path
+from irisdex.formats.files import (
+    MAX_FILE_BYTES,
+    UNNAMED,
+    File,
+    FilePath,
+    as_path,
+    is_file,
+    name_of,
+    path_of,
+    read_all,
+    reading,
+)
 from irisdex.formats.masks import MaskRule
 from irisdex.sources import manifest
 from irisdex.sources.naming import eye_of_folder
@@ -25,7 +37,7 @@ _NUMBER = re.compile(r"([0-9]+)")
 
 
 def find(
-    sources: FilePath | Iterable[FilePath],
+    sources: File | Iterable[File],
     options: Options | None = None,
     *,
     skip: Iterable[FilePath] = (),
@@ -33,16 +45,20 @@ def find(
     """List the files of folders, manifests and single files, in natural order, with their ids.
 
     Only manifests are opened. Hidden files, the clutter of file managers, the masks of listed
-    codes, and whatever `skip` names within a folder are passed over.
+    codes, and whatever `skip` names within a folder are passed over. A file may also be given
+    as its bytes, or open; without a name it needs `Options.id`.
     """
     options = options or Options()
     skipped = frozenset(key for path in skip if (key := _identity(os.fspath(path))))
     found: list[Entry | Failure] = []
-    given = [sources] if isinstance(sources, (str, os.PathLike)) else list(sources)
+    given = [sources] if is_file(sources) else list(cast("Iterable[File]", sources))
     for source in given:
+        if not isinstance(source, (str, os.PathLike)) and is_file(source):
+            found.append(_in_memory(source, options))
+            continue
         path = as_path(source)
         if len(given) == 1 or not _is_swept_in(path):
-            found += _expand(os.fspath(source), path, options, skipped)
+            found += _expand(name_of(source), path, options, skipped)
     if options.attributes and all(isinstance(e, Entry) and e.attributes is None for e in found):
         raise InputError("attributes come from a manifest's columns, and no source is a manifest")
     files = {item.path: Path(item.path) for item in found if isinstance(item, Entry)}
@@ -68,6 +84,20 @@ def _expand(
     if options.id is not None or options.pattern is not None:
         raise InputError(f"{source}: a manifest gives the ids itself, so give no id or pattern")
     return _of_eye(rows, options.label("")[1])
+
+
+def _in_memory(file: File, options: Options) -> Entry | Failure:
+    name = name_of(file)
+    entry = _entry(name, PureWindowsPath(name).name, options)  # it knows either slash
+    if name in UNNAMED:
+        entry = entry._replace(id=options.id or "")
+    try:
+        with reading(file) as stream:
+            if path_of(file) is not None and stream is file:
+                return entry  # by its path, any mask beside it is found too
+            return entry._replace(data=read_all(stream, MAX_FILE_BYTES, "a file without a path"))
+    except InputError as error:
+        return entry.failure(error)
 
 
 def _of_eye(found: list[Entry | Failure], eye: str | None) -> list[Entry | Failure]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from irisdex.errors import InputError
-from irisdex.formats.files import FilePath
+from irisdex.formats.files import File, FilePath
 from irisdex.grouping import group_members
 from irisdex.sources.finding import find
 from irisdex.sources.layout import check_names
@@ -38,7 +38,7 @@ class Labelled:
 
 
 def read_labelled(
-    sources: FilePath | Iterable[FilePath],
+    sources: File | Iterable[File],
     options: Options | None = None,
     *,
     merge: Mapping[str, str] | None = None,

@@ -39,7 +39,7 @@ class LayoutError(InputError):
 
 
 class Verdict(NamedTuple):
-    """The ids to leave out, each with the cause; and doubts that only the user can settle."""
+    """The ids to leave out, each with the cause; and notices of duplicates that were enrolled."""
 
     left_out: dict[str, str]
     doubts: list[str]
@@ -155,10 +155,11 @@ def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
             crowded[cause] = len(own)
             continue
         sound += len(own)
-        if look is _Look.UNCLEAR and alone:
-            verdict.doubts.append(
-                f"not all captures under the id {person!r} match one another. If they show "
-                "several people, the source is one folder too high"
+        # A file of two eyes is as it should be; a lone folder may be the one above the people's.
+        if look is _Look.UNCLEAR and alone and "/" in own.names[0] and len(set(own.origins)) > 1:
+            raise LayoutError(
+                f"not all captures under the only id, {person!r}, match one another, so they may "
+                f"show several people. {_RULE}"
             )
     if first and sum(crowded.values()) > sound:
         raise LayoutError(next(iter(crowded)))
@@ -223,7 +224,10 @@ def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str
         place = f"in {Path(folder)}" if folder else "of these files"
         if flat and eye_of_folder(folder or "") and 2 * len(people) <= len(everyone) + 1:
             return f"each file {place}, which is one eye's folder, would be a person. {_RULE}"
-        if len(everyone) > 2 * len(people) or (flat and len(people) <= 2 and min(people) > 1):
+        sharing = sum(size for size in people if size > 1)
+        # Two ids of one eye may be a duplicate for `dedupe` to find, unless they are all the files.
+        only_files = sharing == len(everyone) and not any("/" in name for name in samples.names)
+        if 2 * sharing > len(everyone) and (sharing > 2 or only_files):
             return f"the ids {place}, {example}, show the same eyes. {_RULE}"
     if 2 * len({ids[at] for pair in twins for at in pair}) > len(everyone):
         verdict.doubts.append(

@@ -7,9 +7,8 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-import irisdex
 from irisdex import formats
-from irisdex.errors import InputError, NoIrisError
+from irisdex.errors import InputError
 from irisdex.formats import Content
 from irisdex.sources.options import Options
 from irisdex.sources.parallel import ordered_map, read_ahead
@@ -23,6 +22,7 @@ Progress = Callable[[int, int], object]
 Kind = tuple[tuple[int, int], str | None]
 
 _LARGE_SET = 10_000
+_SIDES = {"L": "left eye: ", "R": "right eye: ", None: "one of two eyes: "}
 
 
 class _Set(NamedTuple):
@@ -33,7 +33,7 @@ class _Set(NamedTuple):
 
     @classmethod
     def at(cls, entry: Entry) -> _Set:
-        if size := formats.count_templates(entry.path):
+        if size := formats.count_templates(entry.file):
             return cls(entry, size)
         raise InputError("the template set is empty")
 
@@ -101,7 +101,7 @@ def preview(
             yield entry
             continue
         try:
-            if formats.content_of(entry.path) is not Content.SET:
+            if formats.content_of(entry.file) is not Content.SET:
                 yield entry._replace(id=options.person(entry))
                 continue
             for outcome in _read_set(_Set.at(entry), options):
@@ -117,7 +117,7 @@ def preview(
 def _read_set(source: _Set, options: Options) -> Iterator[Outcome]:
     """A template set, in batches, named as its `ids` and `names` say."""
     start, (entry, count) = 0, source
-    for ids, templates in formats.read_batches(entry.path):
+    for ids, templates in formats.read_batches(entry.file):
         if ids is None and templates.names is None:
             yield _of_file(entry, templates, options, start, count)
         else:
@@ -130,8 +130,11 @@ def _check_features(options: Options, kind: Kind | None) -> None:
         from irisdex.encoder import resolve
 
         wanted = resolve(options.features)
-        # Versions aside, a gallery's own encoder stands.
-        if kind and (kind[1] or "").rpartition("-")[0] != wanted.rpartition("-")[0]:
+        if kind is None or kind[1] == wanted:
+            return
+        # A short name, such as "wavelet", leaves the version to the gallery.
+        same_family = (kind[1] or "").rpartition("-")[0] == wanted.rpartition("-")[0]
+        if options.features == wanted or not same_family:
             raise InputError(f"expected the features of encoder {kind[1]!r}, got {wanted!r}")
 
 
@@ -139,12 +142,12 @@ def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> l
     if isinstance(entry, Failure):
         return [entry]
     try:
-        content = formats.content_of(entry.path)
+        content = formats.content_of(entry.file)
         if content is Content.SET:
             return _Set.at(entry)
         if content is Content.IMAGE:
             return _encode(entry, options, options.features if kind is None else _own(kind[1]))
-        loaded = formats.load(entry.path, mask_pattern=options.mask_pattern, scales=options.scales)
+        loaded = formats.load(entry.file, mask_pattern=options.mask_pattern, scales=options.scales)
         return [_of_file(entry, loaded, options, 0, len(loaded))]
     except InputError as error:
         return [entry.failure(error)]
@@ -168,21 +171,35 @@ def _own(encoder: str | None) -> str:
 
 
 def _encode(entry: Entry, options: Options, features: str | None) -> list[Outcome]:
+    """One outcome for each eye: a file may hold several images, and an image two eyes."""
+    from irisdex.encoder import trace_eyes
+
     person = options.person(entry)
-    captures = formats.read_captures(entry.path, colour=True)
-    several = len(captures) > 1
+    captures = formats.read_captures(entry.file, colour=True)
     outcomes: list[Outcome] = []
-    for number, (pixels, stated_eye) in enumerate(captures, 1):
-        eye, name = stated_eye or entry.eye, entry.name + f"#{number}" * several
-        try:
-            template = irisdex.encode(pixels, features).replace(eyes=eye, names=[name])
-        except NoIrisError as error:
-            cause = f"image {number} of {len(captures)}: " * several + str(error)
-            outcomes.append(Failure(entry.path, cause, person, eye, no_iris=True))
-        else:
-            images = [formats.image_record(pixels, eye)] if options.keep_images else None
+    for number, capture in enumerate(captures, 1):
+        traces = trace_eyes(capture, features)
+        for trace in traces:
+            # One label from a folder or manifest cannot stand for both eyes of a frame.
+            eye = trace.eye or (entry.eye if len(traces) == 1 else None)
+            if trace.template is None:
+                which = f"image {number} of {len(captures)}: " if len(captures) > 1 else ""
+                side = _SIDES[eye] if len(traces) > 1 else ""
+                cause = f"{which}{side}{trace.refusal}"
+                outcomes.append(Failure(entry.path, cause, person, eye, no_iris=True))
+                continue
+            mark = f"#{len(outcomes) + 1}" if len(captures) > 1 or len(traces) > 1 else ""
+            template = trace.template.replace(eyes=eye, names=[entry.name + mark])
+            images = [formats.image_record(trace.source, eye)] if options.keep_images else None
             outcomes.append(
-                Samples(template, [person], [entry.path], True, stated=entry.stated, images=images)
+                Samples(
+                    template,
+                    [person],
+                    [entry.path],
+                    encoded=True,
+                    stated=entry.stated,
+                    images=images,
+                )
             )
     return outcomes
 
@@ -193,7 +210,7 @@ def _of_file(
     """Templates without names belong to whom their file does."""
     if not count:
         raise InputError("holds no templates")
-    marks = [f"#{start + at + 1}" * (count > 1) for at in range(len(templates))]
+    marks = [f"#{start + at + 1}" if count > 1 else "" for at in range(len(templates))]
     labelled = templates.replace(
         eyes=[eye or entry.eye for eye in templates.eyes],
         names=[entry.name + mark for mark in marks],

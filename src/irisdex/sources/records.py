@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from irisdex.formats.files import File, NamedBytes
 from irisdex.sources.naming import each_from_folders
 from irisdex.templates import Templates
 
@@ -27,6 +28,12 @@ class Entry(NamedTuple):
     stated: bool = False  # the user gave the id, so it also stands for all that a set holds
     listed: bool = False  # it was found in a folder
     attributes: Mapping[str, str] | None = None  # its manifest row's further cells, if asked for
+    data: bytes | None = None  # of a file that was given as bytes or open; `path` only names it
+
+    @property
+    def file(self) -> File:
+        """What to read."""
+        return self.path if self.data is None else NamedBytes(self.data, self.path)
 
     @property
     def folder(self) -> str:
