@@ -13,6 +13,7 @@ import zipfile
 import numpy as np
 import pytest
 import scipy.io
+from PIL import Image
 
 import irisdex
 from irisdex import formats
@@ -52,7 +53,7 @@ def written(write, *arguments, **options):
 
 
 @pytest.fixture
-def seeds(tmp_path, pixels, image_bytes, record_2005, record_2011):
+def seeds(tmp_path, pixels, image_bytes, record_2005, record_2011, containers):
     bits = pixels[:4, :16] > 127
     labels = {"names": ["a/L/1", "b"], "eyes": "L", "encoder": "x", "quality": {"q": [1, 2]}}
     irisdex.save(
@@ -61,7 +62,24 @@ def seeds(tmp_path, pixels, image_bytes, record_2005, record_2011):
     small, text = pixels[:8, :8], base64.b64encode(bytes(range(256)) * 8).decode()
     lists = [np.dstack([bits, bits]).astype(int).tolist()]
     matrices = {"template": bits * 1.0, "mask": bits}
+    iso = record_2011((2, 2, 0, 8, 8, 8, small.tobytes()))
+    newer = containers.iso_39794((1, 1, 2, image_bytes(small, "PPM")))
+    raw = {3: 1, 6: 8, 7: 8, 11: "NONE", 12: 8, 16: "1\x1f2\x1f0", 999: small.tobytes()}
+    long = irisdex.Templates([bits] * 3, names=["a", "b" * 3000, "c"])
+    more = [Image.fromarray(small)]
     return {
+        "cbeff": containers.cbeff(("Iris", "Left", iso), ("Iris", "Right", newer)),
+        "dg4": containers.dg4((16, 2, iso), (16, 1, newer)),
+        "39794": newer,
+        "ansi-nist": containers.ansi_nist((4, b"abc"), (17, raw), (99, {999: iso})),
+        "iso-015": containers.nist_015(1, image_bytes(small, "PPM"), code=6, boundary=b"01"),
+        "hdbif-arrays": written(np.savez, np.ones((2, 24, 8), bool)),
+        "long-name-arrays": written(irisdex.save, long),
+        "pages": image_bytes(small, "TIFF", save_all=True, append_images=more),
+        "frames": image_bytes(small, "GIF", save_all=True, append_images=[more[0].rotate(90)]),
+        "TIFF-big-endian": image_bytes(small.astype(">u2"), "TIFF", tiffinfo={262: 1}).replace(
+            b"\1\6\0\3\0\0\0\1\0\1", b"\1\6\0\3\0\0\0\1\0\0"
+        ),
         "set": (tmp_path / "set").read_bytes(),
         "set-arrays": (tmp_path / "set").read_bytes(),
         "set-deflated": written(np.savez_compressed, codes=[bits], names=["a"]),
@@ -106,6 +124,8 @@ def use(path):
             "json",
             "json-lists",
         ),
+        *("cbeff", "dg4", "39794", "ansi-nist", "iso-015", "hdbif-arrays", "long-name-arrays"),
+        *("pages", "frames", "TIFF-big-endian"),
         *("usit", "iso-2005", "iso-2011", "PNG", "JPEG", "TIFF", "PPM", "JPEG2000"),
     ],
 )
@@ -116,7 +136,7 @@ def test_mangled_files(tmp_path, seeds, kind):
     refusals = []
     for _ in range(ROUNDS):
         path.write_bytes(
-            (mangled_within if kind == "set-arrays" else mangled)(seeds[kind], generator)
+            (mangled_within if kind.endswith("-arrays") else mangled)(seeds[kind], generator)
         )
         try:
             use(path)

@@ -1,3 +1,4 @@
+import io
 import os
 import struct
 import zlib
@@ -5,11 +6,11 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import irisdex
 from irisdex import synthetic
-from irisdex.formats import read_image, to_grey
+from irisdex.formats import image_record, read_captures, read_image, to_grey
 
 LOSSLESS = ["png", "bmp", "tiff", "pgm", "jp2", "j2k", "gif"]
 
@@ -169,3 +170,95 @@ def test_lossy_copies_are_the_same_eye(tmp_path):
         for name in ("a.jpg", "a.webp"):
             Image.fromarray(eye).convert("RGB").save(tmp_path / name, quality=70)
             assert gallery.identify(irisdex.encode(tmp_path / name))[0][0].id == "ada"
+
+
+def tiff(samples, order="<", tags=None):
+    """A plain TIFF of these samples, written without Pillow."""
+    height, width, channels = np.atleast_3d(samples).shape
+    data = samples.astype(samples.dtype.newbyteorder(order)).tobytes()
+    fields = {256: width, 257: height, 258: 8 * samples.itemsize, 259: 1, 273: 8, 277: channels}
+    fields |= {262: 1 if channels == 1 else 2, 278: height, 279: len(data)}
+    fields |= {339: "uif".index(samples.dtype.kind) + 1, **(tags or {})}
+    directory = b"".join(
+        struct.pack(order + "HHIHH", tag, 3, 1, value, 0) for tag, value in sorted(fields.items())
+    )
+    header = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 8 + len(data))
+    return header + data + struct.pack(order + "H", len(fields)) + directory + bytes(4)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    "negative",
+    [
+        lambda a: 255 - a,
+        lambda a: 65535 - a * np.uint16(257),
+        lambda a: 65535 - (a.astype(np.uint16) << 4),
+        lambda a: 4095 - (a.astype(np.uint16) << 4),
+        lambda a: 1 - a.astype(np.float32) / 255,
+    ],
+)
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_white_is_zero(pixels, negative, order, orientation):
+    file = tiff(negative(STORED[orientation](pixels)), order, {262: 0, 274: orientation})
+    assert np.array_equal(read_image(file), pixels)
+    if order == "<":
+        assert np.array_equal(to_grey(Image.open(io.BytesIO(file))), pixels)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+def test_signed_samples(pixels, dtype):
+    assert np.array_equal(read_image(tiff((pixels.astype(int) - 128).astype(dtype))), pixels)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_deep_colour_is_turned_too(pixels, orientation):
+    colour = np.dstack([pixels, pixels // 2, pixels // 3])
+    stored = np.dstack([STORED[orientation](plane) for plane in np.moveaxis(colour, 2, 0)])
+    deep = stored.astype(np.uint16) << 2
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    chunk = b"eXIf" + exif.tobytes()[6:]
+    chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    png = cv2.imencode(".png", deep[..., ::-1])[1].tobytes()
+    for file in (tiff(deep, tags={274: orientation}), png[:33] + chunk + png[33:]):
+        assert np.array_equal(read_image(file, colour=True), colour)
+        assert np.array_equal(read_image(Image.open(io.BytesIO(file)), colour=True), colour)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG", "WEBP"])
+@pytest.mark.parametrize("orientation", STORED)
+def test_a_pillow_image_is_its_file(pixels, image_bytes, kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = image_bytes(np.ascontiguousarray(STORED[orientation](pixels)), kind, exif=exif)
+    wanted = read_image(file)
+    assert wanted.shape == pixels.shape
+    for use in (lambda image: image, lambda image: image.convert("RGB"), ImageOps.exif_transpose):
+        image = use(Image.open(io.BytesIO(file)))
+        assert np.array_equal(to_grey(image), wanted)
+        assert np.array_equal(to_grey(image), wanted)  # the first call did not change it
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "PNG", "GIF"])
+def test_every_page_is_an_image(pixels, image_bytes, kind):
+    file = image_bytes(pixels, kind, save_all=True, append_images=[Image.fromarray(255 - pixels)])
+    assert np.array_equal([page.pixels for page in read_captures(file)], [pixels, 255 - pixels])
+
+
+def test_but_not_a_preview(pixels, image_bytes):
+    small = Image.fromarray(pixels[::2, ::2])
+    small.encoderinfo = {"tiffinfo": {254: 1}}
+    for kind in ("TIFF", "MPO"):
+        file = image_bytes(pixels, kind, save_all=True, append_images=[small])
+        assert read_image(file).shape == pixels.shape
+
+
+def test_colour_is_kept_when_asked_and_through_a_record(pixels, image_bytes):
+    colour = np.dstack([pixels, pixels // 2, pixels // 3])
+    assert np.array_equal(read_image(image_bytes(colour), colour=True), colour)
+    assert np.array_equal(read_image(image_bytes(colour)), to_grey(colour))
+    assert np.array_equal(read_image(np.dstack([pixels] * 3), colour=True), pixels)
+    for image, eye in ((colour, "L"), (pixels, "R"), (pixels, None)):
+        (capture,) = read_captures(image_record(image, eye), colour=True)
+        assert np.array_equal(capture.pixels, image)
+        assert capture.eye == eye

@@ -179,3 +179,46 @@ def test_bad_manifests(tmp_path, content, cause):
     (tmp_path / "list.csv").write_bytes(content)
     (failure,) = sources.find(tmp_path / "list.csv")
     assert cause in failure.cause
+
+
+def manifest(folder, text, **options):
+    (folder / "list.csv").write_text(text)
+    return sources.find(folder / "list.csv", Options(**options))
+
+
+@pytest.mark.parametrize("heading", ["Subject", "person_id", "Patient No.", "Name", "label"])
+def test_row_numbers_are_not_taken_for_people(tmp_path, heading):
+    text = f"ID,{heading},File\n1,ada,a.png\n2,ada,b.png\n3,bo,c.png\n"
+    (failure,) = manifest(tmp_path, text)
+    assert all(part in failure.cause for part in ("'ID'", repr(heading), "--id-column"))
+    assert [entry.id for entry in manifest(tmp_path, text, id_column=heading)] == [
+        "ada",
+        "ada",
+        "bo",
+    ]
+    assert [entry.id for entry in manifest(tmp_path, text, id_column="id")] == ["1", "2", "3"]
+    assert "'Who'" in manifest(tmp_path, text, id_column="Who")[0].cause
+
+
+@pytest.mark.parametrize(
+    "rows", ["1,ada,a.png\n2,bo,b.png", "1,ada,a.png\n1,ada,b.png", "A1,ada,a.png\nA2,ada,b.png"]
+)
+def test_a_name_beside_a_sound_id_is_no_rival(tmp_path, rows):
+    wanted = [row.split(",")[0] for row in rows.splitlines()]
+    assert [entry.id for entry in manifest(tmp_path, f"id,name,path\n{rows}")] == wanted
+
+
+def test_further_columns_as_attributes(tmp_path):
+    text = "path,id,eye,Site,born,\na.png,ada,OS,north,\nb.png,ada,OD,,0990\nc.png,bo,L,,,\n"
+    assert sources.attributes_of(manifest(tmp_path, text)) == {}
+    found = manifest(tmp_path, text, attributes=True)
+    assert [entry.eye for entry in found] == ["L", "R", "L"]
+    assert sources.attributes_of(found) == {"ada": {"Site": "north", "born": "0990"}}
+    text += "d.png,ada,L,north,1991"
+    with pytest.raises(irisdex.InputError, match="'ada' give 'born' as '0990' and as '1991'"):
+        sources.attributes_of(manifest(tmp_path, text, attributes=True))
+    found = manifest(tmp_path, text, attributes=["site"])
+    assert sources.attributes_of(found) == {"ada": {"site": "north"}}
+    assert "no column 'town'" in manifest(tmp_path, text, attributes=["town"])[0].cause
+    with pytest.raises(irisdex.InputError, match="no source is a manifest"):
+        sources.find(tmp_path / "a.png", Options(attributes=True))

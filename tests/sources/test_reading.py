@@ -1,5 +1,9 @@
+import itertools
+import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -7,7 +11,7 @@ from PIL import Image
 
 import irisdex
 from irisdex import sources, synthetic
-from irisdex.sources import Options, Outcomes
+from irisdex.sources import Options, Outcomes, parallel
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +116,96 @@ def test_a_source_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypa
     monkeypatch.delattr("irisdex.formats.read_batches")
     with pytest.raises(irisdex.InputError, match=r"at most 4 .* has 5"):
         sources.read_labelled(tmp_path, limit=4)
+
+
+def two_eyes(right, left):
+    return np.hstack([synthetic.eye_image(right), synthetic.eye_image(left)])
+
+
+def test_both_eyes_of_a_frame_keep_their_own_labels(tmp_path):
+    (tmp_path / "ada/L").mkdir(parents=True)
+    Image.fromarray(two_eyes(0, 1)).save(tmp_path / "ada/L/1.png")
+    samples = read(tmp_path).samples
+    assert (samples.ids, samples.templates.eyes) == (["ada", "ada"], ("R", "L"))
+    assert samples.names == ("ada/L/1.png#1", "ada/L/1.png#2")
+    assert np.array_equal(samples.templates.codes, irisdex.encode(two_eyes(0, 1)).codes)
+
+
+def test_a_kept_image_gives_its_template_again_and_nothing_else(folder, tmp_path):
+    Image.fromarray(two_eyes(3, 4)).save(tmp_path / "dee.png")
+    grey = synthetic.eye_image(5)
+    colour = Image.fromarray(np.dstack([grey, grey // 2, grey // 3]))
+    colour.save(tmp_path / "eve.jpg", comment="a private note")
+    irisdex.save(tmp_path / "fay.npz", irisdex.encode(grey))
+    assert read(folder).samples.images is None
+    samples = read([folder, tmp_path], Options(keep_images=True)).samples
+    assert samples.ids == ["ada", "ada", "cy", "dee", "dee", "eve", "fay"]
+    assert samples.take([6, 0]).images == [None, samples.images[0]]
+    for template, image in zip(samples.templates[:6], samples.images, strict=False):
+        again = irisdex.encode(image)
+        assert again.eyes == template.eyes
+        assert np.array_equal([again.codes, again.masks], [template.codes, template.masks])
+        assert b"private" not in image
+
+
+def test_kept_images_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr("irisdex.sources.records._IMAGE_BYTES_A_BATCH", 30)
+    monkeypatch.setattr("irisdex.sources.parallel._BYTES_AHEAD", 50)
+    one = sources.Samples(synthetic.codes(1), ["ada"], ["a"], images=[bytes(10)])
+    assert [len(batch.samples) for batch in sources.batched([one] * 7, 1000)] == [3, 3, 1]
+
+    class Immediate:
+        submitted = 0
+
+        def submit(self, function, *arguments):
+            self.submitted += 1
+            (future := Future()).set_result(function(*arguments))
+            return future
+
+    results = parallel.ordered_map(bytes, [10] * 99, None, executor := Immediate(), len)
+    assert max(executor.submitted - done for done, _ in enumerate(results, 1)) == 5
+
+
+def test_reading_within_a_pools_worker(folder):
+    script = f"""if True:
+        import multiprocessing
+        from irisdex import sources
+        with multiprocessing.Pool(1) as pool:
+            arguments = {str(folder)!r}, sources.Options(jobs=2)
+            print(*pool.apply(sources.read_labelled, arguments).ids)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=99
+    )
+    assert done.stdout.split() == ["ada", "ada", "cy"], done.stderr
+
+
+def test_workers_stay_within_the_cpu_quota(monkeypatch):
+    monkeypatch.setattr("irisdex.sources.parallel._WORTH_A_POOL", 0)
+    monkeypatch.setattr("loky.cpu_count", lambda: 64)
+    monkeypatch.setattr("irisdex._core.cores", lambda: 1)
+    assert set(parallel.ordered_map(lambda _: os.getpid(), range(99))) == {os.getpid()}
+
+
+def test_a_full_encoder_name_is_not_overruled(folder):
+    kind = (20, 512), "irisdex-phase-1"
+    with pytest.raises(irisdex.InputError, match="expected the features"):
+        read(folder / "cy", Options(features="irisdex-phase-2"), kind=kind)
+
+
+def test_options_that_apply_to_no_source(folder, tmp_path):
+    np.save(tmp_path / "a.npy", synthetic.codes(1).codes)
+    options = Options(id_column="x", mask_pattern="none", scales=2, encoder="x", features="wavelet")
+    for paths, wanted in (
+        ([folder], {"id_column", "mask_pattern", "scales", "encoder"}),
+        ([tmp_path], {"id_column", "scales", "features"}),
+        ([folder, tmp_path], {"id_column", "scales"}),
+    ):
+        assert set(sources.unused_options(sources.find(paths, options), options)) == wanted
+        assert sources.unused_options(sources.find(paths), Options()) == []
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["xc", "ab", "cb"])))
+def test_merges_join_in_any_order(tmp_path, order):
+    irisdex.save(tmp_path / "a.npz", synthetic.codes(5).replace(names=list("abcxy")))
+    assert sources.read_labelled(tmp_path, merge=dict(order)).ids == tuple("bbbby")
