@@ -65,7 +65,7 @@ if(IRISDEX_X86_64)
     # GCC spills vectors with aligned moves, but does not align Windows' stack for them.
     list(APPEND avx2 -Wa,-muse-unaligned-vector-move)
   endif()
-  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vpopcntdq)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vpopcntdq -mavx512bitalg)
   set_property(SOURCE src/kernels/avx2.c PROPERTY COMPILE_OPTIONS ${avx2})
   set_property(SOURCE src/kernels/avx512.c PROPERTY COMPILE_OPTIONS ${avx512})
 endif()

@@ -13,6 +13,8 @@
 
 INLINE vec tally(vec sum, vec x) { return sum + (vec)_mm512_popcnt_epi64((__m512i)x); }
 
+#define tally_bytes(sum, x) ((sum) + (vec)_mm512_popcnt_epi8((__m512i)(x)))
+
 INLINE vec widen(vec sum) { return sum; }
 
 INLINE __m512i add_neighbours(vec a, vec b) {

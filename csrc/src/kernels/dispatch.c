@@ -21,7 +21,7 @@ static size_t add_vector_tables(const ix_kernels **tables) {
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
     if (!has(saved, 0x06) || !has(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 0;
     tables[0] = &ix_avx2_kernels;
-    if (!has(saved, 0xE6) || !has(c, bit_AVX512VPOPCNTDQ) ||
+    if (!has(saved, 0xE6) || !has(c, bit_AVX512VPOPCNTDQ | bit_AVX512BITALG) ||
         !has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512VL | bit_AVX512DQ)) {
         return 1;
     }

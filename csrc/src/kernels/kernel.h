@@ -50,6 +50,21 @@ typedef struct {
     size_t step;
 } ix_ahead;
 
+/* A template as the second look reads it. A line holds one depth: two rows, or bands, of 256
+ * columns, with a word's first column in its highest bit. The first and the last line are masked.
+ * The `next_` arrays hold each word's successor around its row. */
+enum { IX_BANDS = 2, IX_SECTORS = 16, IX_DEPTH_SLIPS = 3, IX_MOST_DEPTHS = 20 };
+typedef struct {
+    _Alignas(IX_LINE) uint64_t codes[IX_MOST_DEPTHS + 2][IX_WORDS];
+    uint64_t masks[IX_MOST_DEPTHS + 2][IX_WORDS];
+    uint64_t next_codes[IX_MOST_DEPTHS + 2][IX_WORDS], next_masks[IX_MOST_DEPTHS + 2][IX_WORDS];
+} ix_sheet;
+
+/* For each 16 bits of a line, over all depths. */
+typedef struct {
+    int16_t differing[IX_BANDS * IX_SECTORS], overlap[IX_BANDS * IX_SECTORS];
+} ix_sector_counts;
+
 typedef struct ix_kernels {
     const char *name;
 
@@ -75,6 +90,11 @@ typedef struct ix_kernels {
     /* Compares bit i of `one` with bit i + lag of `other`. Both have `bits` bits, masks, and
      * zeros after them for two lines beyond the last. */
     ix_count (*count_lagged)(ix_rows one, ix_rows other, uint32_t lag, uint32_t bits);
+
+    /* Compares column j + slip (0 to 63) of `moved` with column j of `fixed`: one depth further
+     * in, at the same depth, and one further out. */
+    void (*count_slipped)(const ix_sheet *fixed, const ix_sheet *moved, uint32_t depths,
+                          unsigned slip, ix_sector_counts out[IX_DEPTH_SLIPS]);
 
     ix_paper_kernels papers;
 } ix_kernels;

@@ -4,6 +4,7 @@
  *   TABLE, NAME           the table's symbol and the kernel's name
  *   HELD_ROWS             1 or 2: that many rows of HELD tallies, twice, fit in the registers
  *   tally(sum, x)         adds the set bits of x to a sum that starts as zeros
+ *   tally_bytes(sum, x)   the same with a count in each byte, unless `tally` does just that
  *   TALLY_RUN             how often that may be done before the sum could overflow
  *   widen(sum)            such a sum as one count in each 64-bit lane
  *   totals(v, out)        the sum over the lanes of each of HELD vectors
@@ -17,12 +18,17 @@ INLINE vec parity(vec a, vec b, vec c) { return a ^ b ^ c; }
 INLINE vec carry_of(vec a, vec b, vec sum) { return (a & b) | ((a ^ b) & ~sum); }
 #endif
 
+#ifndef tally_bytes
+#define tally_bytes tally
+#endif
+
 #include "count_loops.h"
 #include "vote_loops.h"
 
 #include "item_loops.h"
 #include "lag_loops.h"
 #include "paper_loops.h"
+#include "slip_loops.h"
 
 const ix_kernels TABLE = {
     .name = NAME,
@@ -32,5 +38,6 @@ const ix_kernels TABLE = {
     .transpose = transpose,
     .checksum = checksum,
     .count_lagged = count_lagged,
+    .count_slipped = count_slipped,
     .papers = PAPER_KERNELS,
 };

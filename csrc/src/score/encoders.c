@@ -9,6 +9,7 @@ static const struct {
     [IX_PHASE_1] = {"irisdex-phase-1", 20, 512},
     [IX_LOG_GABOR_1] = {"irisdex-log-gabor-1", 20, 512},
     [IX_WAVELET_1] = {"irisdex-wavelet-1", 20, 512},
+    [IX_PHASE_2] = {"irisdex-phase-2", 46, 256},
 };
 
 ix_encoder ix_find_encoder(const char *name, const ix_shape *shape) {

@@ -10,6 +10,7 @@ typedef enum {
     IX_PHASE_1,
     IX_LOG_GABOR_1,
     IX_WAVELET_1,
+    IX_PHASE_2,
     IX_ENCODERS
 } ix_encoder;
 
