@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "evidence/second_look.h"
+
 /* The share of impostors who get a second look. Mates whom it would save score better than that. */
 #define SECOND_LOOK_SHARE 0.005
 
@@ -22,5 +24,11 @@ ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,
                      irisdex_comparison best) {
     ix_pair pair = {probe, stored, probe->plain ? normalised(probe, stored) : best};
     double strength = ix_score_strength(&judge->model, &pair);
+    ix_encoder encoder = judge->model.encoder;
+    bool both_masked = probe->masked && stored.masks;
+    if (pair.best.score <= judge->gate && both_masked && ix_has_second_look(encoder)) {
+        strength = fmax(strength, ix_second_look(probe->kernel, encoder, ix_rolled(probe, 0), stored,
+                                                 pair.best.shift, probe->max_shift));
+    }
     return (ix_evidence){ix_round_strength(strength), ix_round_strength(strength)};
 }

@@ -37,9 +37,9 @@ typedef struct {
 } geometry;
 
 static const geometry GEOMETRIES[IX_ENCODERS] = {
-    [IX_PHASE_1] = {512, 10, 0.03f, false, 0.2, 1},
-    [IX_LOG_GABOR_1] = {512, 10, 0.03f, false, 0.7, 1},
-    [IX_WAVELET_1] = {512, 10, 0.03f, true, 0.4, 1},
+    [IX_PHASE_1] = {512, 10, 0.03f, false, 0.55, 1},
+    [IX_LOG_GABOR_1] = {512, 10, 0.03f, false, 0.88, 1.15},
+    [IX_WAVELET_1] = {512, 10, 0.03f, true, 0.45, 1.05},
     [IX_PHASE_2] = {256, 20, 0.06f, true, 0.4, 1},
 };
 
@@ -200,7 +200,7 @@ static bool comes_first(ix_rows one, ix_rows other, size_t bytes) {
     return (order ? order : memcmp(one.masks, other.masks, bytes)) < 0;
 }
 
-double ix_likeness(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, ix_rows stored,
+static double ix_likeness(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, ix_rows stored,
                    int32_t shift) {
     looking look;
     look.kernel = kernel, look.geometry = &GEOMETRIES[encoder];
@@ -215,4 +215,13 @@ double ix_likeness(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, 
         kernel->count_slipped(&look.fixed, &look.moved, depths, slip, look.counts[slip]);
     }
     return likeness(&look);
+}
+
+double ix_second_look(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, ix_rows stored,
+                      int32_t shift, uint32_t max_shift) {
+    double value = ix_likeness(kernel, encoder, probe, stored, shift);
+    double z = fmin((value - 1.04) / 0.884, value - 0.3);
+    double usual_shifts = 2.0 * USUAL_SHIFT * GEOMETRIES[encoder].cols / IX_SHEET_COLUMNS + 1;
+    double chance = erfc(z / sqrt(2)) / 2 * fmax((2.0 * max_shift + 1) / usual_shifts, 1);
+    return -log10(fmin(fmax(chance, 1e-300), 1));
 }
