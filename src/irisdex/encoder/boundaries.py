@@ -20,7 +20,7 @@ from irisdex.encoder.geometry import (
     rays,
 )
 
-_RAYS = 64
+RAYS = 64
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,28 @@ class PupilFit:
 
     def __call__(self, pyramid: Pyramid, rough: Boundary) -> Boundary:
         """The pupil near `rough`: first as a circle, then with its ripples."""
-        radii = np.linspace(0.4, 1.7, 44) * rough.radius
-        edges = self._edges(pyramid, rough, radii)
-        scores, curves = _circle_scores(edges, 1 + 0.4 * directions(_RAYS)[1], 10, 2)
-        offset, at = np.unravel_index(scores[:, 8:-8].argmax(), scores[:, 8:-8].shape)
-        circle = _trace(edges, curves[offset] + at + 8, rough, radii, (8.0,), (2.5, 1.5))
-
+        circle = self.circle(pyramid, rough)
         radii = np.linspace(0.7, 1.3, 41) * circle.radius
-        edges = self._edges(pyramid, circle, radii)
-        start = np.interp(circle.radii(_RAYS), radii, np.arange(len(radii)))
-        return _trace(edges, start, circle, radii, self.stiffness, (4.0, 3.0, 2.0))
+        edges = self.edges(pyramid, circle, radii)
+        start = np.interp(circle.radii(RAYS), radii, np.arange(len(radii)))
+        return pull(edges, start, circle, radii, self.stiffness, (4.0, 3.0, 2.0))
 
-    def _edges(self, pyramid: Pyramid, around: Boundary, radii: Array) -> Array:
-        xs, ys = rays(around.x, around.y, radii, _RAYS)
+    def circle(self, pyramid: Pyramid, rough: Boundary) -> Boundary:
+        """The pupil near `rough`, as nearly a circle."""
+        radii = np.linspace(0.4, 1.7, 44) * rough.radius
+        edges = self.edges(pyramid, rough, radii)
+        scores, curves = _circle_scores(edges, 1 + 0.4 * directions(RAYS)[1], 10, 2)
+        offset, at = np.unravel_index(scores[:, 8:-8].argmax(), scores[:, 8:-8].shape)
+        return pull(edges, curves[offset] + at + 8, rough, radii, (8.0,), (2.5, 1.5))
+
+    def edges(self, pyramid: Pyramid, around: Boundary, radii: Array) -> Array:
+        """How much each of `radii` on each ray is like the pupil's edge, from 0 to about 1."""
+        xs, ys = rays(around.x, around.y, radii, RAYS)
         grey = pyramid.sample(xs, ys, around.radius / 30)
         dark = quantile(grey[:, radii < 0.85 * around.radius], 0.4)
         beyond = grey[:, radii > 1.15 * around.radius]
         # Heavy lashes can blacken all that lies above the pupil.
-        light = max(quantile(beyond, 0.4), 0.3 * dark + 0.7 * quantile(beyond[: _RAYS // 2], 0.4))
+        light = max(quantile(beyond, 0.4), 0.3 * dark + 0.7 * quantile(beyond[: RAYS // 2], 0.4))
         contrast = max(light - dark, 1.0)
         reach = int(0.3 * around.radius / (radii[1] - radii[0])) | 1
         glaring = min(light + 0.5 * contrast, max(light + 5, 250))
@@ -62,7 +66,7 @@ class PupilFit:
         glare = cv2.dilate(
             (opened > light + 1.5 * contrast).view(np.uint8), np.ones((1, reach), np.uint8)
         )
-        edges = _slope(share, 1.5) * (pyramid.contains(xs, ys) & (glare == 0))
+        edges = outward_slope(share, 1.5) * (pyramid.contains(xs, ys) & (glare == 0))
         rises: Array = np.maximum(edges, 0) * (1.5 * 2.5)  # A perfect step gives about 1.
         return rises
 
@@ -80,7 +84,7 @@ class IrisFit:
         """The ellipse around `pupil`."""
         step = 0.02  # On a logarithmic scale, one search suits every size of iris.
         radii = pupil.radius * np.exp(np.arange(0.08, np.log(self.prior[-1][0]) + 0.15, step))
-        xs, ys = rays(pupil.x, pupil.y, radii, 2 * _RAYS)
+        xs, ys = rays(pupil.x, pupil.y, radii, 2 * RAYS)
         grey = pyramid.sample(xs, ys, pupil.radius / 20)
         # Keep the pupil's own edge, where it bulges, out of the picture.
         grey[:, :4] = np.maximum(grey[:, :4], grey[:, 4:5])
@@ -89,10 +93,10 @@ class IrisFit:
         glare = (grey > max(240, 1.4 * quantile(grey[::2, ::2], 0.8))).view(np.uint8)
         inside = pyramid.contains(xs[::2], ys[::2])
         inside &= cv2.dilate(glare, np.ones((1, 11), np.uint8)) == 0
-        slope = _slope(grey, 1.6) * inside
+        slope = outward_slope(grey, 1.6) * inside
         # Light from one side adds to the slope there what it takes from the other.
         usual = np.sort(slope[:, :48], axis=1)[:, 24]
-        cos, sin = directions(_RAYS)
+        cos, sin = directions(RAYS)
         slope -= (2 * float((usual * cos).mean()) * cos)[:, None] * inside
         unit = 2.0 * float(np.abs(slope[:, :60]).mean()) + 1e-3
         # What lies beyond the frame or under a reflection may well be an edge.
@@ -109,20 +113,21 @@ class IrisFit:
         scores *= np.interp(radii / pupil.radius, ratios, beliefs, left=0, right=0)
         offset, at = np.unravel_index(scores.argmax(), scores.shape)
         edges = np.maximum(edges, 0) * trust[:, None] * inside
-        traced = _trace(
+        traced = pull(
             edges, curves[offset] + at, pupil, radii, (self.stiffness,), (2.5, 2.0, 1.5), 0.5
         )
         return replace(traced, support=max(float(scores[offset, at]), 0.0))
 
 
-def _slope(grey: Array, sigma: float) -> Array:
+def outward_slope(grey: Array, sigma: float) -> Array:
+    """The rise along each ray, after a blur of `sigma` steps."""
     return cv2.Sobel(blur(grey, sigma, 0), -1, 1, 0, ksize=1, scale=0.5)
 
 
 @cache
 def _offset_curves(reach: int, step: int) -> Array:
     """How far along each ray a circle moves, for each offset of its centre."""
-    cos, sin = directions(_RAYS)
+    cos, sin = directions(RAYS)
     span = range(-reach, reach + 1, step)
     offsets = [(a, b) for a in span for b in span if a * a + b * b <= reach * reach + step]
     return np.array([np.rint(a * cos + b * sin) for a, b in offsets], np.intp)
@@ -138,7 +143,7 @@ def _circle_scores(edges: Array, trust: Array, reach: int, step: int) -> tuple[A
     return windows[used[:, None], curves.T[used] + reach].sum(axis=0), curves
 
 
-def _trace(
+def pull(
     edges: Array,
     start: Array,
     centre: Boundary,
@@ -148,7 +153,7 @@ def _trace(
     anchor: float = 0.01,
 ) -> Boundary:
     """Pull a curve, given as a position on each ray, onto the edges within `widths` of it."""
-    basis = harmonics(_RAYS)[:, : 3 + 2 * len(stiffness)]
+    basis = harmonics(RAYS)[:, : 3 + 2 * len(stiffness)]
     penalty = np.diag([1e-6, 0.01, anchor, *np.repeat(stiffness, 2)])
     steps = np.arange(len(radii), dtype=np.float32)
     sharp = np.square(edges)
@@ -163,15 +168,18 @@ def _trace(
         weighted = basis.T * weights
         curve = basis @ np.linalg.solve(weighted @ basis + penalty, weighted @ found)
 
-    # Describe the same curve from its own centre.
-    cos, sin = directions(_RAYS)
-    distance = np.interp(curve, steps, radii)
+    support = float(np.minimum(strength, 1).mean())
+    return through(centre, np.interp(curve, steps, radii), len(stiffness), support)
+
+
+def through(centre: Boundary, distance: Array, ripples: int, support: float) -> Boundary:
+    """The curve at `distance` along each ray from `centre`, described from its own centre."""
+    cos, sin = directions(RAYS)
     xs, ys = distance * cos, distance * sin
     x, y = 2 * float(xs.mean()), 2 * float(ys.mean())
     turns = np.arctan2(ys - y, xs - x)
-    even = np.arange(_RAYS) * (2 * np.pi / _RAYS)
+    even = np.arange(RAYS) * (2 * np.pi / RAYS)
     distance = np.interp(even, turns, np.hypot(xs - x, ys - y), period=2 * np.pi)
     radius = float(distance.mean())
-    ripples = distance @ basis[:, 3:] * (2 / _RAYS / radius)
-    support = float(np.minimum(strength, 1).mean())
-    return Boundary(centre.x + x, centre.y + y, radius, tuple(ripples.tolist()), support)
+    weights = distance @ harmonics(RAYS)[:, 3 : 3 + 2 * ripples] * (2 / RAYS / radius)
+    return Boundary(centre.x + x, centre.y + y, radius, tuple(weights.tolist()), support)

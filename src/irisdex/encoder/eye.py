@@ -9,11 +9,20 @@ import numpy as np
 from irisdex.encoder.boundaries import IrisFit, PupilFit
 from irisdex.encoder.geometry import Boundary, Pyramid, quantile, rays
 from irisdex.encoder.locate import PupilSearch
-
-Eye = tuple[Boundary, Boundary]
+from irisdex.encoder.regions import Regions
 
 _RIVAL = 0.25  # A spot with this share of the best one's support may be another eye's pupil.
 _SECOND_EYE = 0.12  # The `likeness` at which it is worth a closer look.
+
+
+@dataclass(frozen=True)
+class Eye:
+    """The two boundaries of an iris."""
+
+    pupil: Boundary
+    iris: Boundary
+    #: What covers them, if the finder can tell.
+    regions: Regions | None = None
 
 
 @dataclass(frozen=True)
@@ -33,29 +42,39 @@ class EyeFinder:
     def __call__(self, pyramid: Pyramid) -> list[Eye]:
         """The pupil and iris most like an eye, then any others of its size; empty if none is."""
         spots = self.search(pyramid.image)
-        score, eye = self._among(pyramid, spots)
+        score, eye = self.among(pyramid, spots)
         if score < self.doubtful and pyramid.image.size > 2 * self.search.pixels:
             finer = replace(self.search, pixels=6 * self.search.pixels, per_octave=12)
             finer_spots = finer(pyramid.image)
-            other_score, other = self._among(pyramid, finer_spots)
+            other_score, other = self.among(pyramid, finer_spots)
             if other_score > score:
                 eye, spots = other, finer_spots
         return [] if eye is None else self._with_others(pyramid, eye, spots)
 
+    def fit(self, pyramid: Pyramid, spot: Boundary) -> Eye:
+        """The eye whose pupil is near `spot`."""
+        pupil = self.pupil(pyramid, spot)
+        return Eye(pupil, self.iris(pyramid, pupil))
+
+    def likeness(self, pyramid: Pyramid, eye: Eye) -> float:
+        """From 0 to 1: how much a fit looks like an eye."""
+        return likeness(pyramid, eye.pupil, eye.iris)
+
     def _with_others(self, pyramid: Pyramid, eye: Eye, spots: list[Boundary]) -> list[Eye]:
         """Few images of one eye have a second spot that passes the cheap tests here."""
-        eyes, (pupil, iris) = [eye], eye
+        eyes, pupil, iris = [eye], eye.pupil, eye.iris
         for spot in spots[:8]:
             if spot.support < _RIVAL * spots[0].support:
                 break
-            apart = min(np.hypot(spot.x - each.x, spot.y - each.y) for _, each in eyes)
+            apart = min(np.hypot(spot.x - each.iris.x, spot.y - each.iris.y) for each in eyes)
             if apart > 2 * iris.radius and 0.5 * pupil.radius < spot.radius < 1.3 * iris.radius:
-                score, other = self._among(pyramid, [spot])
-                if other and score > _SECOND_EYE and 0.7 < other[1].radius / iris.radius < 1.4:
+                score, other = self.among(pyramid, [spot])
+                if other and score > _SECOND_EYE and 0.7 < other.iris.radius / iris.radius < 1.4:
                     eyes.append(other)
         return eyes
 
-    def _among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
+    def among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
+        """The best fit around any of the spots, and its score."""
         best: tuple[float, Eye | None] = 0.0, None
         for rank, spot in enumerate(spots[:8]):
             if best[0] >= (self.certain if rank < 3 else self.doubtful):
@@ -63,24 +82,27 @@ class EyeFinder:
             score, eye = self._around(pyramid, spot)
             tried = [(score, eye)]
             if score < self.certain and rank < 2:
-                tried += [self._around(pyramid, other) for other in _second_guesses(*eye)]
+                tried += [self._around(pyramid, other) for other in _second_guesses(eye)]
             for each in tried:
                 if each[0] > self.margin * best[0]:
                     best = each
         return best
 
     def _around(self, pyramid: Pyramid, spot: Boundary) -> tuple[float, Eye]:
-        pupil = self.pupil(pyramid, spot)
-        iris = self.iris(pyramid, pupil)
+        eye = self.fit(pyramid, spot)
+        return self.score(pyramid, eye), eye
+
+    def score(self, pyramid: Pyramid, eye: Eye) -> float:
+        """The `likeness`, less for an eye that is tiny or lopsided."""
         # Specks among lashes and glints often look like a tiny eye.
-        size = min(iris.radius / 30, 1)
-        centred = float(np.interp(eccentricity(pupil, iris), (0.14, 0.3), (1, 0.6)))
-        return likeness(pyramid, pupil, iris) * size * centred, (pupil, iris)
+        size = min(eye.iris.radius / 30, 1)
+        centred = float(np.interp(eccentricity(eye.pupil, eye.iris), (0.14, 0.3), (1, 0.6)))
+        return self.likeness(pyramid, eye) * size * centred
 
 
-def _second_guesses(pupil: Boundary, iris: Boundary) -> list[Boundary]:
+def _second_guesses(eye: Eye) -> list[Boundary]:
     """Where the pupil is, if a doubtful eye is a ring too far in or out, or is lopsided."""
-    guesses = []
+    pupil, iris, guesses = eye.pupil, eye.iris, []
     if iris.support > pupil.support:
         guesses.append(iris)  # The "pupil" may be the middle of a ring of glints.
     if pupil.radius > 25:  # It may be a dark iris, whose own pupil is too faint for the search.

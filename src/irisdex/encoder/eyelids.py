@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur, quantile
+from irisdex.encoder.regions import Regions
+from irisdex.encoder.texture import Cover
 
 _UNIT = 40  # Pixels to an iris radius in the working copy.
 _HALF = 48
@@ -98,10 +100,13 @@ class Level:
     share: float = 0.65
     most: float = 5.6
 
-    def __call__(self, lids: tuple[Lid, Lid]) -> float:
+    def __call__(self, lids: Cover) -> float:
         """How far to turn the code anticlockwise."""
-        trust = np.interp([lid.support for lid in lids], (0.25, 0.45), (0, 1))
-        tilt = np.mean(trust * np.degrees(np.arctan([lid.slope for lid in lids])))
+        if isinstance(lids, Regions):
+            tilt = lids.tilt()
+        else:
+            trust = np.interp([lid.support for lid in lids], (0.25, 0.45), (0, 1))
+            tilt = float(np.mean(trust * np.degrees(np.arctan([lid.slope for lid in lids]))))
         return float(
             np.sign(tilt) * np.clip(self.share * (abs(tilt) - self.tolerated), 0, self.most)
         )

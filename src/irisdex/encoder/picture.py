@@ -67,13 +67,13 @@ def _eye(trace: Trace) -> Array:
 
     hidden = np.zeros_like(view)
     curves = []
-    if trace.pupil and trace.iris and trace.lids and trace.texture:
+    if trace.pupil and trace.iris and trace.texture:
         cells = placed(*sheet(trace.pupil, trace.iris))[~trace.texture.usable]
         xs, ys = cells[((cells >= 0) & (cells < (width, height))).all(axis=1)].T
         hidden[ys, xs] = 1
         hidden = cv2.dilate(hidden, np.ones((3, 3), np.uint8))
         span = trace.iris.x + np.linspace(-1.15, 1.15, 47) * trace.iris.radius
-        curves += [(placed(span, lid.height(span)), False, _LID) for lid in trace.lids]
+        curves += [(placed(span, lid.height(span)), False, _LID) for lid in trace.lids or ()]
         curves += [(placed(*b.points(128)), True, _BOUNDARY) for b in (trace.pupil, trace.iris)]
     picture = _tinted(view, hidden == 0)
     for points, closed, colour in curves:
@@ -99,7 +99,7 @@ def _figures(trace: Trace) -> Array:
             _write(canvas, f"{trace.limits[name]:g}", edge, row, colour, right=True)
     row = len(canvas) // _LINE - 1
     key = (_BOUNDARY, "pupil and iris", 24), (_LID, "eyelids", 200), (_MASK, "masked", 320)
-    for colour, name, left in key:
+    for colour, name, left in key if trace.lids else key[::2]:
         canvas[row * _LINE + 6 : row * _LINE + 20, left : left + 24] = colour
         _write(canvas, name, left + 32, row)
     return canvas

@@ -12,6 +12,7 @@ from irisdex.encoder.eye import EyeFinder
 from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
 from irisdex.encoder.quality import NO_IRIS, Gate, measure
+from irisdex.encoder.regions import Regions
 from irisdex.encoder.sensor import Destripe, inside_padding
 from irisdex.encoder.texture import Texture, Unwrap
 from irisdex.formats.images import to_grey
@@ -34,8 +35,10 @@ class Trace:
     irises: list[Boundary] = field(default_factory=list)
     pupil: Boundary | None = None
     iris: Boundary | None = None
-    #: The upper and the lower lid.
+    #: The upper and the lower lid, if the encoder fits curves to them.
     lids: tuple[Lid, Lid] | None = None
+    #: Maps of the lids, lashes and reflections, if the encoder makes them.
+    regions: Regions | None = None
     texture: Texture | None = None
     quality: dict[str, float] = field(default_factory=dict)
     #: The least value that the encoder accepts, for each quality figure that has one.
@@ -58,7 +61,8 @@ class Encoder:
     name: str
     eye: EyeFinder
     destripe: Destripe
-    lids: LidFit
+    #: None if `eye` finds the lids too.
+    lids: LidFit | None
     unwrap: Unwrap
     gate: Gate
     features: Features
@@ -88,19 +92,25 @@ class Encoder:
             trace.refusal = NO_IRIS
             return trace
         trace.irises = [
-            replace(iris, x=iris.x + columns.start, y=iris.y + rows.start) for _, iris in eyes
+            replace(each.iris, x=each.iris.x + columns.start, y=each.iris.y + rows.start)
+            for each in eyes
         ]
-        trace.pupil, trace.iris = eye = eyes[0]
+        eye = eyes[0]
+        trace.pupil, trace.iris = eye.pupil, self.unwrap.outer(eye.pupil, eye.iris)
         if (even := self.destripe(trace.image, trace.iris)) is not trace.image:
             pyramid = Pyramid(even)
-        trace.lids = self.lids(pyramid, *eye)
-        trace.texture = self.unwrap(pyramid, *eye, trace.lids)
-        trace.quality = measure(pyramid, *eye, trace.texture)
+        trace.lids = self.lids(pyramid, eye.pupil, eye.iris) if self.lids else None
+        trace.regions = eye.regions
+        cover = trace.lids or trace.regions
+        assert cover is not None
+        trace.texture = self.unwrap(pyramid, eye.pupil, eye.iris, cover)
+        likeness = self.eye.likeness(pyramid, eye)
+        trace.quality = measure(pyramid, eye, likeness, cover, trace.texture)
         trace.limits = self.gate.limits
         trace.refusal = self.gate(trace.quality)
         if trace.refusal is None:
             bits = np.stack(self.features(trace.texture))
-            turn = round(self.level(trace.lids) * bits.shape[-1] / 360) if self.level else 0
+            turn = round(self.level(cover) * bits.shape[-1] / 360) if self.level else 0
             code, mask = np.roll(bits, -turn, axis=-1)
             trace.template = Templates(code, mask, encoder=self.name, quality=trace.quality)
         return trace

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irisdex.encoder.eye import eccentricity, likeness
+from irisdex.encoder.eye import Eye, eccentricity
 from irisdex.encoder.geometry import (
     Array,
     Boundary,
@@ -18,7 +18,8 @@ from irisdex.encoder.geometry import (
     directions,
     quantile,
 )
-from irisdex.encoder.texture import Texture, sheet
+from irisdex.encoder.regions import Regions
+from irisdex.encoder.texture import COLUMNS, Cover, Texture, lower_half, sheet
 
 NO_IRIS = (
     "no iris found: the eye is closed, mostly hidden, far out of focus or not in the image; "
@@ -41,6 +42,9 @@ class Gate:
     texture_to_noise: float = 1.2
     texture_isotropy: float = 0.3
     detail_variety: float = 1.15
+    #: Zero sets no limit.
+    uprightness: float = 0.0
+    roundness: float = 0.0
 
     @property
     def limits(self) -> dict[str, float]:
@@ -69,6 +73,16 @@ class Gate:
                 f"iris too small: {2 * quality['iris_radius']:.0f} pixels across, and at least "
                 f"{2 * self.iris_radius:.0f} are needed; move closer or use a higher resolution"
             )
+        if "uprightness" in short:
+            return (
+                f"eye on its side: the lids slope by {90 - quality['uprightness']:.0f} degrees; "
+                "turn the image or the camera upright"
+            )
+        if "roundness" in short:
+            return (
+                f"iris not round: {quality['roundness']:.0f}% as wide one way as the other; look "
+                "straight at the camera, and do not stretch the image"
+            )
         if blurred:
             return (
                 f"too blurred: sharpness is {quality['sharpness']:.0f}, and at least "
@@ -89,12 +103,15 @@ class Gate:
 
 
 def measure(
-    pyramid: Pyramid, pupil: Boundary, iris: Boundary, texture: Texture
+    pyramid: Pyramid, eye: Eye, likeness: float, lids: Cover, texture: Texture
 ) -> dict[str, float]:
     """The quality figures of one eye, by name."""
+    pupil, iris = eye.pupil, eye.iris
     height, width = pyramid.image.shape
-    dark, inner, edge_width = _pupil_edge(pyramid, pupil, iris)
-    outer, sclera = _limbus(pyramid, iris)
+    # Of 64 rays, the one at which the lower half begins.
+    first = lower_half(texture.usable, lids).start * 64 // COLUMNS
+    dark, inner, edge_width = _pupil_edge(pyramid, pupil, iris, first)
+    outer, sclera = _limbus(pyramid, iris, first)
     room = min(
         (min(iris.x, width - 1 - iris.x) - iris.radius) / 0.6,
         (min(iris.y, height - 1 - iris.y) - iris.radius) / 0.2,
@@ -102,7 +119,7 @@ def measure(
     ripple = float(np.square(pupil.ripples).sum() / 2) ** 0.5
     weber = max(inner - dark, 0) / (1 + dark)
     contrast, isotropy = _pattern(texture)
-    return {
+    figures = {
         "usable_iris_area": 100 * _area_share(texture.usable, pupil.radius / iris.radius),
         "iris_sclera_contrast": 100
         * abs(sclera - outer)
@@ -115,12 +132,23 @@ def measure(
         "iris_pupil_concentricity": 100 * max(1 - eccentricity(pupil, iris), 0),
         "margin_adequacy": 100 * min(max(room / iris.radius, 0), 1),
         "sharpness": 100 / (1 + (edge_width / iris.radius / 0.04) ** 2),
-        "eye_likeness": 100 * likeness(pyramid, pupil, iris),
+        "eye_likeness": 100 * likeness,
         "texture_contrast": contrast,
         "texture_to_noise": _above_noise(pyramid.image, pupil, iris, texture.usable),
         "texture_isotropy": isotropy,
         "detail_variety": _variety(pyramid, pupil, iris),
     }
+    if isinstance(lids, Regions):
+        figures["uprightness"] = 90 - abs(lids.tilt())
+        # A pupil may be oval by nature, and lids may make an iris seem so; a slant shows in both.
+        figures["roundness"] = 100 * max(_aspect(pupil), _aspect(iris))
+    return figures
+
+
+def _aspect(curve: Boundary) -> float:
+    """The shorter axis over the longer."""
+    oval = float(np.linalg.norm(curve.ripples[:2]))
+    return (1 - oval) / (1 + oval)
 
 
 def _area_share(usable: Array, dilation: float) -> float:
@@ -143,25 +171,29 @@ def _across(pyramid: Pyramid, boundary: Boundary, steps: Array, pitch: float) ->
     )
 
 
-def _pupil_edge(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[float, float, float]:
+def _pupil_edge(
+    pyramid: Pyramid, pupil: Boundary, iris: Boundary, first: int
+) -> tuple[float, float, float]:
     """The grey of pupil and iris, and the standard deviation of the blur between them."""
     reach = min(0.16 * iris.radius, 0.7 * pupil.radius, 0.7 * abs(iris.radius - pupil.radius) + 1)
     steps, pitch = np.linspace(-reach, reach, 33, retstep=True)
-    lower_half = _across(pyramid, pupil, steps, float(pitch))[:33]
-    profile = np.sort(lower_half, axis=0)[8:25].mean(axis=0)
+    lower = (first + np.arange(33)) % 64
+    profile = np.sort(_across(pyramid, pupil, steps, float(pitch))[lower], axis=0)[8:25].mean(
+        axis=0
+    )
     dark, light = float(profile[:8].min()), float(profile[-8:].mean())
     steepest = float((profile[2:] - profile[:-2]).max()) / (2 * float(pitch))
     # In a dark blot the grey goes on rising, far beyond the stretch that passes for an edge.
     halfway = np.array([0.4, 0.55, 0.7]) * (iris.radius - pupil.radius)
-    beyond = quantile(_across(pyramid, pupil, halfway, float(pitch))[:33], 0.5)
+    beyond = quantile(_across(pyramid, pupil, halfway, float(pitch))[lower], 0.5)
     rise = max(light - dark, 0.5 * (beyond - dark), 1)
     return dark, light, rise / max(steepest, 1e-3) / (2 * np.pi) ** 0.5
 
 
-def _limbus(pyramid: Pyramid, iris: Boundary) -> tuple[float, float]:
+def _limbus(pyramid: Pyramid, iris: Boundary, first: int) -> tuple[float, float]:
     """The grey just inside and just outside the iris, at its sides."""
     steps = np.array([-0.2, -0.15, -0.1, 0.1, 0.15, 0.2]) * iris.radius
-    sides = _across(pyramid, iris, steps, iris.radius / 40)[np.r_[-2:6, 27:35]]
+    sides = _across(pyramid, iris, steps, iris.radius / 40)[(first + np.r_[-2:6, 27:35]) % 64]
     return quantile(sides[:, :3], 0.5), quantile(sides[:, 3:], 0.5)
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur, blur_around, quantile
+from irisdex.encoder.regions import Regions
 
 ROWS, COLUMNS = 64, 512
+
+#: What hides part of an iris: the upper and the lower lid, or maps that also hold the lashes.
+Cover = tuple[Lid, Lid] | Regions
 
 
 @dataclass(frozen=True)
@@ -37,40 +41,70 @@ class Unwrap:
 
     #: Clearance from the upper and the lower lid, in iris radii.
     clearance: tuple[float, float] = (0.03, 0.02)
-    #: Deviations below the local grey at which a cell in the upper half is a lash.
-    lash: float = 5.0
+    #: Deviations below the local grey at which a cell in the upper half is a lash; None if the
+    #: lashes are known already.
+    lash: float | None = 5.0
     #: Deviations above the local grey at which a cell is a glint.
     glint: float = 5.0
+    #: The lighting is the mean over about 8 times this many columns.
+    reach: float = 2.0
+    #: How far the outer curve's centre moves from the iris's to the pupil's, across and down.
+    centring: tuple[float, float] = (0.0, 0.0)
 
-    def __call__(
-        self, pyramid: Pyramid, pupil: Boundary, iris: Boundary, lids: tuple[Lid, Lid]
-    ) -> Texture:
-        """The texture between the boundaries and between the lids."""
-        xs, ys = sheet(pupil, iris)
-        grey = pyramid.sample(xs, ys, iris.radius / 90)
-        open_eye = (
-            pyramid.contains(xs, ys)
-            & (ys > lids[0].height(xs) + self.clearance[0] * iris.radius)
-            & (ys < lids[1].height(xs) - self.clearance[1] * iris.radius)
+    def outer(self, pupil: Boundary, iris: Boundary) -> Boundary:
+        """The curve at which the texture ends.
+
+        The pattern lies with the pupil, deeper in the eye than the sclera's edge, so that edge
+        slides over it as the gaze changes. Lids also make the edge's centre the less sure one.
+        """
+        across, down = self.centring
+        return replace(
+            iris, x=iris.x + across * (pupil.x - iris.x), y=iris.y + down * (pupil.y - iris.y)
         )
+
+    def __call__(self, pyramid: Pyramid, pupil: Boundary, iris: Boundary, lids: Cover) -> Texture:
+        """The texture between the boundaries and between the lids."""
+        xs, ys = sheet(pupil, self.outer(pupil, iris))
+        grey = pyramid.sample(xs, ys, iris.radius / 90)
+        open_eye = pyramid.contains(xs, ys) & self._uncovered(lids, xs, ys, iris.radius)
         if open_eye.any():
             open_eye &= ~_glare(grey, grey[open_eye][::7])
         if open_eye.sum() < 64:
             return Texture(grey, np.zeros_like(grey), np.zeros_like(open_eye))
         residual = grey - _local_mean(grey, open_eye, 8.0)
         # Measured below the pupil, clear of lashes, and row by row: the inner iris is livelier.
-        below = (residual * open_eye)[:, : COLUMNS // 2]
+        half = lower_half(open_eye, lids)
+        below = (residual * open_eye)[:, half]
         overall = 1.48 * quantile(np.abs(residual[open_eye][::3]), 0.5) + 0.2
-        by_row = 1.25 * np.abs(below).sum(axis=1) / (open_eye[:, : COLUMNS // 2].sum(axis=1) + 1)
+        by_row = 1.25 * np.abs(below).sum(axis=1) / (open_eye[:, half].sum(axis=1) + 1)
         spread = np.clip(blur(by_row.astype(np.float32)[:, None], 0, 3), overall, 2 * overall)
-        odd = (residual > self.glint * spread) | ((residual < -self.lash * spread) & (ys < pupil.y))
+        odd = residual > self.glint * spread
+        if self.lash is not None:
+            odd |= (residual < -self.lash * spread) & (ys < pupil.y)
         usable = open_eye & (cv2.dilate(odd.view(np.uint8), np.ones((3, 5), np.uint8)) == 0)
-        detail = grey - _local_mean(grey, usable, 2.0)
+        detail = grey - _local_mean(grey, usable, self.reach)
         # A faint trace of what hides the iris keeps the bits there varied. Plain filling would
         # make them alike in all eyes, and the papers' methods read them without masks.
         faint = float(np.abs(detail[usable]).sum()) / max(int(usable.sum()), 1)
         hidden = 0.5 * np.clip(grey - blur_around(grey, 6.0, 0), -faint, faint)
         return Texture(grey, np.where(usable, detail, hidden), usable)
+
+    def _uncovered(self, lids: Cover, xs: Array, ys: Array, radius: float) -> Array:
+        above, below = (each * radius for each in self.clearance)
+        if isinstance(lids, Regions):
+            opening = np.minimum(
+                *(lids.sample(lids.opening, xs, ys + by) for by in (-above, below))
+            )
+            return (opening > 0.5) & (lids.sample(lids.clutter, xs, ys) < 0.5)
+        return (ys > lids[0].height(xs) + above) & (ys < lids[1].height(xs) - below)
+
+
+def lower_half(usable: Array, lids: Cover) -> slice:
+    """The columns towards the lower lid, which hides less: the image may be upside down."""
+    first, second = slice(0, COLUMNS // 2), slice(COLUMNS // 2, COLUMNS)
+    if isinstance(lids, Regions) and usable[:, second].sum() > usable[:, first].sum():
+        return second
+    return first
 
 
 def _glare(grey: Array, sample: Array) -> Array:

@@ -1,0 +1,139 @@
+"""Stage 1, guided by a network: boundaries fitted only where they show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from irisdex.encoder.boundaries import RAYS, outward_slope, pull, through
+from irisdex.encoder.eye import Eye, EyeFinder
+from irisdex.encoder.geometry import Array, Boundary, Pyramid, quantile, rays
+from irisdex.encoder.regions import RegionNetwork, Regions
+
+
+@dataclass(frozen=True)
+class GuidedEyeFinder(EyeFinder):
+    """Has a network outline each rough fit, then moves the outlines onto the edges that show.
+
+    The network knows lids and lashes from the iris, either way up, and is seldom far wrong. The
+    image's own edges are more exact.
+    """
+
+    certain: float = 0.26
+    doubtful: float = 0.2
+    network: RegionNetwork = field(default_factory=RegionNetwork)
+    #: The network looks again if its iris is off the middle of its view by this many iris radii.
+    off_centre: float = 0.15
+
+    def fit(self, pyramid: Pyramid, spot: Boundary) -> Eye:
+        """The eye whose pupil is near `spot`."""
+        pupil = self.pupil.circle(pyramid, spot)
+        return self._refit(pyramid, Eye(pupil, self.iris(pyramid, pupil)))
+
+    def among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
+        """Asks the network about every spot only if it doubts the choice made without it."""
+        _, rough = EyeFinder().among(pyramid, spots)
+        if rough is None:
+            return super().among(pyramid, spots)
+        eye = self._refit(pyramid, rough)
+        if (score := self.score(pyramid, eye)) >= self.certain:
+            return score, eye
+        return max((score, eye), super().among(pyramid, spots), key=lambda found: found[0])
+
+    def _refit(self, pyramid: Pyramid, eye: Eye) -> Eye:
+        iris = eye.iris
+        for _ in range(3):
+            regions = self.network(pyramid, iris)
+            rough, iris = iris, _outline(regions, regions.iris) or iris
+            moved = np.hypot(iris.x - rough.x, iris.y - rough.y) + abs(iris.radius - rough.radius)
+            if moved < self.off_centre * iris.radius:
+                break
+        pupil = _outline(regions, regions.pupil)
+        if pupil is None or pupil.radius > 0.9 * iris.radius:
+            return Eye(replace(eye.pupil, support=0), replace(iris, support=0), regions)
+        return Eye(
+            self._pupil(pyramid, regions, pupil), self._iris(pyramid, regions, iris), regions
+        )
+
+    def likeness(self, pyramid: Pyramid, eye: Eye) -> float:
+        """From 0 to 1: how sure the pupil is, how clear both edges are, and how even the iris."""
+        assert eye.regions is not None
+        edges = eye.pupil.support * eye.iris.support
+        evenness = _evenness(pyramid, eye.regions, eye.pupil, eye.iris)
+        return float(_overlap(eye.regions, eye.pupil) * (edges * evenness) ** 0.5)
+
+    def _pupil(self, pyramid: Pyramid, regions: Regions, rough: Boundary) -> Boundary:
+        radii = np.linspace(0.7, 1.3, 41) * rough.radius
+        showing = _showing(pyramid, regions, rough)
+        edges = self.pupil.edges(pyramid, rough, radii) * showing[:, None]
+        start = np.interp(rough.radii(RAYS), radii, np.arange(len(radii)))
+        pupil = pull(edges, start, rough, radii, self.pupil.stiffness, (4.0, 3.0, 2.0))
+        return _supported_where_showing(pupil, showing)
+
+    def _iris(self, pyramid: Pyramid, regions: Regions, rough: Boundary) -> Boundary:
+        radii = np.linspace(0.8, 1.2, 27) * rough.radius
+        grey = pyramid.sample(*rays(rough.x, rough.y, radii, 2 * RAYS), rough.radius / 50)
+        grey = cv2.medianBlur(grey, 5)
+        slope = outward_slope((grey[::2] + grey[1::2]) / 2, 1.6)
+        showing = _showing(pyramid, regions, rough)
+        usual = float(np.average(np.abs(slope).mean(axis=1), weights=showing + 1e-3))
+        edges = np.maximum(slope, 0) / (np.abs(slope) + 2 * usual + 1e-3) * showing[:, None]
+        start = np.interp(rough.radii(RAYS), radii, np.arange(len(radii)))
+        iris = pull(edges, start, rough, radii, (self.iris.stiffness,), (2.0, 1.5), 0.5)
+        return _supported_where_showing(iris, showing)
+
+
+def _outline(regions: Regions, disc: Array) -> Boundary | None:
+    """The ellipse around one of the network's discs; None if it sees no such disc."""
+    moments = cv2.moments((disc > 0.5).view(np.uint8))
+    if moments["m00"] < 6:
+        return None
+    xs, ys = regions.places()
+    pitch = float(xs[1] - xs[0])
+    x = float(xs[0]) + pitch * moments["m10"] / moments["m00"]
+    y = float(ys[0]) + pitch * moments["m01"] / moments["m00"]
+    radius = pitch * (moments["m00"] / np.pi) ** 0.5
+    # The chances along a ray add up to the distance at which it leaves the disc.
+    step = 1.6 * radius / 48
+    chances = regions.sample(disc, *rays(x, y, (np.arange(48) + 0.5) * step, RAYS))
+    return through(Boundary(x, y, radius), np.maximum(chances.sum(axis=1), 1) * step, 1, 0)
+
+
+def _showing(pyramid: Pyramid, regions: Regions, curve: Boundary) -> Array:
+    """From 0 to 1 on each ray: whether the curve is clear of lids, lashes and reflections."""
+    xs, ys = curve.points(RAYS)
+    across = np.array([[0.93], [1], [1.07]], np.float32)
+    xs, ys = curve.x + across * (xs - curve.x), curve.y + across * (ys - curve.y)
+    showing: Array = (regions.showing(xs, ys) * pyramid.contains(xs, ys)).min(axis=0)
+    return showing
+
+
+def _supported_where_showing(curve: Boundary, showing: Array) -> Boundary:
+    return replace(curve, support=min(curve.support / max(float(showing.mean()), 0.15), 1))
+
+
+def _overlap(regions: Regions, curve: Boundary) -> float:
+    """From 0 to 1: how far the network's pupil is the curve's disc, where the lids are open."""
+    xs, ys = regions.places()
+    inside = np.hypot(xs - curve.x, ys[:, None] - curve.y) < curve.radius
+    shared = (np.minimum(regions.pupil, inside) * regions.opening).sum()
+    return float(shared / ((np.maximum(regions.pupil, inside) * regions.opening).sum() + 1))
+
+
+def _evenness(pyramid: Pyramid, regions: Regions, pupil: Boundary, iris: Boundary) -> float:
+    """From 0 to 1: how level the iris's grey is above the pupil's. A dark blot's goes on rising.
+
+    Each ray is judged alone, so that light from one side does not count against an eye.
+    """
+    inner = np.linspace(0.1, 0.85, 8) * pupil.radius
+    outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
+    xs, ys = rays(pupil.x, pupil.y, np.r_[inner, outer], 32)
+    grey = pyramid.sample(xs, ys, pupil.radius / 20)
+    clear = (regions.showing(xs, ys) > 0.5) & pyramid.contains(xs, ys)
+    hole, ring = grey[:, :8][clear[:, :8]], np.sort(grey[clear[:, 8:].sum(axis=1) >= 7, 8:], axis=1)
+    if hole.size < 20 or len(ring) < 2:
+        return 0.0
+    dark = quantile(hole, 0.25)
+    return quantile(np.maximum(ring[:, 1] - dark, 0) / np.maximum(ring[:, -2] - dark, 4), 0.5)
