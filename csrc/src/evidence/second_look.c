@@ -1,227 +1,104 @@
-/* An alignment gives each of 16 sectors its own slip, in angle and in depth. Its agreement z is
- * the agreeing bits less the differing ones, in standard deviations of what two strangers with
- * codes as smooth and as hidden as these would have. The pair's likeness is
- *
- *     log(mean over all alignments of exp(TILT * z)) / TILT
- *
- * where the mean favours alignments that change little from one sector to the next. For strangers
- * each exp(TILT * z) has the same expectation, so their mean has it too, however many alignments
- * there are and however alike. That is why one calibration serves all sensors. */
 #include "evidence/second_look.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "evidence/alignments.h"
 #include "evidence/sheet.h"
 
-#define TILT 7.0            /* the agreement that is told best from chance: one in 10^10 or so */
-#define ANGLE_STEP 0.22f    /* chance that the next sector slips one column more; also one less */
-#define DEPTH_RETURN 0.18f  /* chance that the next sector undoes a slip in depth */
-#define LESSER_BAND 0.6     /* its weight, where the other band's is 1 */
-#define MOST_EXPONENT 40.0f /* of one sector, which keeps floats in range */
-#define LEAST_WEIGHT 1e-18f /* of any slip, likewise */
+#define MATCH_Z 6.36        /* a standard normal value passes it once in 10^10 */
+#define LEAST_CHANCE 1e-300 /* so the greatest strength is 300 */
+#define PROMISING 6.0       /* a glance that finds this agreement sets no bound */
 
-enum {
-    REACH = 5, /* columns of a sheet that a sector may slip either way */
-    ANGLE_SLIPS = 2 * REACH + 1,
-    TOP_SECTOR = 12, /* alignments start and end under the upper lid */
-    USUAL_SHIFT = 8  /* the default max_shift, in columns of a sheet */
+enum { GLANCE_SECTORS = 8, GLANCE_REACH = 3 };
+
+/* Strangers pass the agreement centre + spread * z no more often than a standard normal value
+ * passes z. Beyond MATCH_Z, agreement rises at least as fast as z. */
+typedef struct {
+    double centre, spread;
+} calibration;
+
+/* A glance guesses the agreement offset + (agreeing - differing bits) / (noise * sqrt(overlap)). */
+typedef struct {
+    double offset, noise;
+} glance_scale;
+
+static const ix_geometry GEOMETRIES[IX_ENCODERS] = {
+    [IX_PHASE_1] = {512, 10, 0.03f, false, 0.55},
+    [IX_LOG_GABOR_1] = {512, 10, 0.03f, false, 0.88},
+    [IX_WAVELET_1] = {512, 10, 0.03f, true, 0.45},
+    [IX_PHASE_2] = {256, 20, 0.06f, true, 0.35},
 };
 
-typedef struct {
-    uint32_t cols, depths;
-    float depth_step;        /* chance that the next sector slips a depth inwards; also outwards */
-    bool unequal_bands;      /* the two rows at a depth differ in scale, so either may be better */
-    double band_correlation; /* between strangers' agreements in those two rows */
-    double variance_scale;   /* measured, over what `redundancy` gives */
-} geometry;
-
-static const geometry GEOMETRIES[IX_ENCODERS] = {
-    [IX_PHASE_1] = {512, 10, 0.03f, false, 0.55, 1},
-    [IX_LOG_GABOR_1] = {512, 10, 0.03f, false, 0.88, 1.15},
-    [IX_WAVELET_1] = {512, 10, 0.03f, true, 0.45, 1.05},
-    [IX_PHASE_2] = {256, 20, 0.06f, true, 0.4, 1},
+/* `python bench/second_look.py refit` measures these on real impostors. */
+static const calibration CALIBRATIONS[IX_ENCODERS] = {
+    [IX_PHASE_1] = {1.04, 0.90},
+    [IX_LOG_GABOR_1] = {1.04, 0.95},
+    [IX_WAVELET_1] = {1.04, 0.92},
+    [IX_PHASE_2] = {1.04, 0.90},
 };
 
-typedef struct {
-    const ix_kernels *kernel;
-    const geometry *geometry;
-    ix_sheet fixed, moved;
-    ix_sector_counts counts[ANGLE_SLIPS][IX_DEPTH_SLIPS];
-} looking;
+static const glance_scale GLANCES[IX_ENCODERS] = {
+    [IX_PHASE_1] = {-0.8, 1.85},
+    [IX_LOG_GABOR_1] = {-1.0, 2.9},
+    [IX_WAVELET_1] = {-1.4, 2.0},
+    [IX_PHASE_2] = {0.1, 2.3},
+};
 
-bool ix_has_second_look(ix_encoder encoder) { return GEOMETRIES[encoder].depths != 0; }
-
-/* ---- What strangers would have ---- */
-
-static int32_t band_lead(const ix_sector_counts *counts, unsigned band) {
-    uint16_t overlap = 0, differing = 0;
-    for (unsigned i = band * IX_SECTORS; i < (band + 1) * IX_SECTORS; i++) {
-        overlap += counts->overlap[i], differing += counts->differing[i];
-    }
-    return overlap - 2 * differing;
+bool ix_has_second_look(ix_encoder encoder, const ix_pair *pair) {
+    return encoder != IX_FOREIGN && pair->probe->masked && pair->stored.masks;
 }
 
-/* How many bits of each band are worth one independent bit. By Bartlett's formula, that is the
- * sum over all lags of the product of the two codes' autocorrelations. */
-static void redundancy(const looking *look, double out[IX_BANDS]) {
-    /* Each lag also stands for its negative, and for those left out beside it. */
-    static const struct {
-        unsigned columns;
-        double weight;
-    } LAGS[] = {{0, 1}, {1, 2}, {2, 2}, {3, 2}, {4, 3}, {6, 4}, {8, 5}, {11, 7}, {15, 9}};
-    double sums[IX_BANDS] = {0}, at_zero[IX_BANDS] = {0};
-    for (size_t i = 0; i < sizeof LAGS / sizeof *LAGS; i++) {
-        ix_sector_counts one[IX_DEPTH_SLIPS], other[IX_DEPTH_SLIPS];
-        uint32_t depths = look->geometry->depths;
-        look->kernel->count_slipped(&look->fixed, &look->fixed, depths, LAGS[i].columns, one);
-        look->kernel->count_slipped(&look->moved, &look->moved, depths, LAGS[i].columns, other);
-        for (unsigned band = 0; band < IX_BANDS; band++) {
-            for (unsigned depth = 0; depth < IX_DEPTH_SLIPS; depth++) {
-                double product = band_lead(&one[depth], band) * band_lead(&other[depth], band);
-                sums[band] += LAGS[i].weight * product;
-                if (i == 0 && depth == 1) at_zero[band] = product;
-            }
-        }
-    }
-    for (unsigned band = 0; band < IX_BANDS; band++) {
-        out[band] = fmax(sums[band] / fmax(at_zero[band], 1), 1);
-    }
-}
+static double strength_of(ix_encoder encoder, double agreement, uint32_t max_shift) {
+    calibration own = CALIBRATIONS[encoder];
+    double z = (agreement - own.centre) / own.spread;
+    if (z > MATCH_Z) z = MATCH_Z + (z - MATCH_Z) * fmin(own.spread, 1);
 
-/* The standard deviation of each band's agreeing bits less its differing ones. It takes each
- * sector's largest overlap, so that it holds for every alignment. */
-static void band_deviations(const looking *look, double out[IX_BANDS]) {
-    int16_t largest[IX_BANDS * IX_SECTORS] = {0};
-    for (unsigned angle = 0; angle < ANGLE_SLIPS; angle++) {
-        for (unsigned depth = 0; depth < IX_DEPTH_SLIPS; depth++) {
-            const int16_t *overlap = look->counts[angle][depth].overlap;
-            for (unsigned i = 0; i < IX_BANDS * IX_SECTORS; i++) {
-                largest[i] = IX_MAX(largest[i], overlap[i]);
-            }
-        }
-    }
-    redundancy(look, out);
-    for (unsigned band = 0; band < IX_BANDS; band++) {
-        int32_t overlap = 0;
-        for (unsigned i = 0; i < IX_SECTORS; i++) overlap += largest[band * IX_SECTORS + i];
-        out[band] = sqrt(look->geometry->variance_scale * out[band] * IX_MAX(overlap, 1));
-    }
-}
-
-/* ---- The mean over all alignments ---- */
-
-/* (1 + x / 1024)^1024: a little under exp(x), and the same on every machine. */
-static inline float exponential(float x) {
-    float power = 1 + x / 1024;
-    for (int i = 0; i < 10; i++) power *= power;
-    return power;
-}
-
-typedef float sector_factors[ANGLE_SLIPS][IX_DEPTH_SLIPS][IX_SECTORS];
-
-/* Each sector's part of exp(TILT * z) at each slip, where a bit of a band adds `worth` to z. */
-static void find_factors(const looking *look, const double worth[IX_BANDS], sector_factors out) {
-    float first = (float)(TILT * worth[0]), second = (float)(TILT * worth[1]);
-    for (unsigned angle = 0; angle < ANGLE_SLIPS; angle++) {
-        for (unsigned depth = 0; depth < IX_DEPTH_SLIPS; depth++) {
-            const int16_t *n = look->counts[angle][depth].overlap;
-            const int16_t *d = look->counts[angle][depth].differing;
-            for (unsigned i = 0, j = IX_SECTORS; i < IX_SECTORS; i++, j++) {
-                float x = first * (int16_t)(n[i] - 2 * d[i]) + second * (int16_t)(n[j] - 2 * d[j]);
-                x = IX_MIN(x, MOST_EXPONENT);
-                out[angle][depth][i] = exponential(IX_MAX(x, -MOST_EXPONENT));
-            }
-        }
-    }
-}
-
-/* The mean over all alignments of the product of their sectors' factors. This is the forward
- * algorithm for a hidden Markov chain, whose state is the slip. */
-static double mean_product(sector_factors factors, float depth_step) {
-    /* The weight of the alignments so far that end in each slip; zeros lie beyond the reach. */
-    float weights[IX_DEPTH_SLIPS][ANGLE_SLIPS + 2] = {{0}};
-    float slipped = depth_step / (DEPTH_RETURN + 2 * depth_step); /* in the long run */
-    for (unsigned angle = 1; angle <= ANGLE_SLIPS; angle++) {
-        weights[0][angle] = weights[2][angle] = slipped;
-        weights[1][angle] = 1 - 2 * slipped;
-    }
-    double mean = 1.0 / (2 * USUAL_SHIFT + 1);
-    float scale = 1;
-    for (unsigned step = 0; step < IX_SECTORS; step++) {
-        unsigned at = ix_sector_at(0, (TOP_SECTOR + step) % IX_SECTORS);
-        float turned[IX_DEPTH_SLIPS][ANGLE_SLIPS], total = 0;
-        for (unsigned depth = 0; depth < IX_DEPTH_SLIPS; depth++) {
-            const float *w = weights[depth];
-            for (unsigned i = 0; i < ANGLE_SLIPS; i++) {
-                float sum = ANGLE_STEP * (w[i] + w[i + 2]) + (1 - 2 * ANGLE_STEP) * w[i + 1];
-                turned[depth][i] = sum * scale + LEAST_WEIGHT;
-            }
-        }
-        for (unsigned i = 0; i < ANGLE_SLIPS; i++) {
-            float inner = turned[0][i], level = turned[1][i], outer = turned[2][i];
-            float to_inner = (1 - DEPTH_RETURN) * inner + depth_step * level;
-            float to_level = DEPTH_RETURN * (inner + outer) + (1 - 2 * depth_step) * level;
-            float to_outer = (1 - DEPTH_RETURN) * outer + depth_step * level;
-            weights[0][i + 1] = to_inner * factors[i][0][at];
-            weights[1][i + 1] = to_level * factors[i][1][at];
-            weights[2][i + 1] = to_outer * factors[i][2][at];
-            total += weights[0][i + 1] + weights[1][i + 1] + weights[2][i + 1];
-        }
-        mean *= total;
-        scale = 1 / total;
-    }
-    return mean;
-}
-
-/* The mean of exp(TILT * z), where z weighs the two bands' own agreements so. */
-static double mean_for(const looking *look, const double deviations[IX_BANDS], double first,
-                       double second) {
-    double correlation = look->geometry->band_correlation;
-    double size = sqrt(first * first + second * second + 2 * correlation * first * second);
-    double worth[IX_BANDS] = {first / size / deviations[0], second / size / deviations[1]};
-    sector_factors factors;
-    find_factors(look, worth, factors);
-    return mean_product(factors, look->geometry->depth_step);
-}
-
-static double likeness(const looking *look) {
-    double deviations[IX_BANDS];
-    band_deviations(look, deviations);
-    if (!look->geometry->unequal_bands) return log(mean_for(look, deviations, 1, 1)) / TILT;
-    double mostly_first = mean_for(look, deviations, 1, LESSER_BAND);
-    double mostly_second = mean_for(look, deviations, LESSER_BAND, 1);
-    return log((mostly_first + mostly_second) / 2) / TILT;
-}
-
-/* An order of templates by their bits alone. */
-static bool comes_first(ix_rows one, ix_rows other, size_t bytes) {
-    int order = memcmp(one.codes, other.codes, bytes);
-    return (order ? order : memcmp(one.masks, other.masks, bytes)) < 0;
-}
-
-static double ix_likeness(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, ix_rows stored,
-                   int32_t shift) {
-    looking look;
-    look.kernel = kernel, look.geometry = &GEOMETRIES[encoder];
-    uint32_t cols = look.geometry->cols, depths = look.geometry->depths;
-
-    /* Sectors are those of the fixed template, so the caller's order must not choose it. */
-    bool swap = comes_first(probe, stored, 2 * depths * cols / 8);
-    int32_t furthest = (swap ? -shift : shift) + REACH * (int32_t)(cols / IX_SHEET_COLUMNS);
-    ix_make_sheet(swap ? probe : stored, cols, depths, 0, &look.fixed);
-    ix_make_sheet(swap ? stored : probe, cols, depths, furthest, &look.moved);
-    for (unsigned slip = 0; slip < ANGLE_SLIPS; slip++) {
-        kernel->count_slipped(&look.fixed, &look.moved, depths, slip, look.counts[slip]);
-    }
-    return likeness(&look);
+    /* A wider range of shifts than the default gives strangers so many more tries. */
+    double default_shifts = GEOMETRIES[encoder].cols / 16 + 1;
+    double tries = fmax((2.0 * max_shift + 1) / default_shifts, 1);
+    double chance = tries * erfc(z / sqrt(2)) / 2;
+    return log10(1 / fmin(fmax(chance, LEAST_CHANCE), 1));
 }
 
 double ix_second_look(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, ix_rows stored,
                       int32_t shift, uint32_t max_shift) {
-    double value = ix_likeness(kernel, encoder, probe, stored, shift);
-    double z = fmin((value - 1.04) / 0.884, value - 0.3);
-    double usual_shifts = 2.0 * USUAL_SHIFT * GEOMETRIES[encoder].cols / IX_SHEET_COLUMNS + 1;
-    double chance = erfc(z / sqrt(2)) / 2 * fmax((2.0 * max_shift + 1) / usual_shifts, 1);
-    return -log10(fmin(fmax(chance, 1e-300), 1));
+    double agreement = ix_aligned_agreement(kernel, &GEOMETRIES[encoder], probe, stored, shift);
+    return strength_of(encoder, agreement, max_shift);
+}
+
+/* Agreeing bits less differing ones in each of the glance's sectors. */
+static void count_leads(const ix_geometry *geometry, const ix_pair *pair, int32_t shift,
+                        int16_t out[GLANCE_SECTORS]) {
+    ix_sector_counts counts;
+    uint32_t lines = IX_BANDS * geometry->depths * geometry->cols / (8 * IX_LINE);
+    pair->probe->kernel->count_sectors(ix_rolled(pair->probe, shift), pair->stored, lines, &counts);
+    int16_t leads[IX_BANDS * IX_SECTORS]; /* of each 16 bits of a line */
+    for (unsigned i = 0; i < IX_BANDS * IX_SECTORS; i++) {
+        leads[i] = (int16_t)(counts.overlap[i] - 2 * counts.differing[i]);
+    }
+    bool two_rows = geometry->cols == IX_SHEET_COLUMNS; /* in a line; else one */
+    for (unsigned sector = 0; sector < GLANCE_SECTORS; sector++) {
+        const int16_t *first = leads + (two_rows ? 2 : 4) * sector;
+        const int16_t *second = first + (two_rows ? IX_SECTORS : 2);
+        out[sector] = (int16_t)(first[0] + first[1] + second[0] + second[1]);
+    }
+}
+
+/* Lets each sector take its own best shift, among those to which the probe is rolled already. */
+double ix_glance(ix_encoder encoder, const ix_pair *pair) {
+    const ix_geometry *geometry = &GEOMETRIES[encoder];
+    int32_t furthest = (int32_t)pair->probe->max_shift + IX_SPARE_SHIFTS;
+    int16_t best[GLANCE_SECTORS], leads[GLANCE_SECTORS];
+    for (unsigned i = 0; i < GLANCE_SECTORS; i++) best[i] = INT16_MIN;
+    for (int32_t slip = -GLANCE_REACH; slip <= GLANCE_REACH; slip++) {
+        int32_t shift = pair->best.shift + slip * (int32_t)(geometry->cols / IX_SHEET_COLUMNS);
+        count_leads(geometry, pair, IX_MAX(-furthest, IX_MIN(shift, furthest)), leads);
+        for (unsigned i = 0; i < GLANCE_SECTORS; i++) best[i] = IX_MAX(best[i], leads[i]);
+    }
+    int32_t lead = 0;
+    for (unsigned i = 0; i < GLANCE_SECTORS; i++) lead += best[i];
+    glance_scale scale = GLANCES[encoder];
+    double agreement = scale.offset + lead / (scale.noise * sqrt(IX_MAX(pair->best.overlap, 1)));
+    if (agreement >= PROMISING) return INFINITY;
+    return strength_of(encoder, agreement, pair->probe->max_shift);
 }

@@ -1,4 +1,4 @@
-/* A second look at a pair: how alike it is if each part of the iris may be a little out of place.
+/* A second look at a pair that scores well, and the strength of what it finds.
  * docs/second-look.md has the method, and how its strengths were measured. */
 #ifndef IX_SECOND_LOOK_H
 #define IX_SECOND_LOOK_H
@@ -6,11 +6,16 @@
 #include "evidence/pair.h"
 #include "score/encoders.h"
 
-bool ix_has_second_look(ix_encoder encoder);
+/* Only masked templates of our own encoders can have one. The calls below need it. */
+bool ix_has_second_look(ix_encoder encoder, const ix_pair *pair);
 
-/* The strength of two masked templates of such an encoder, where `shift` is the best of
- * -max_shift..max_shift for `probe`. Swapping the two and negating the shift changes nothing. */
+/* The strength of two templates, where `shift` is the best of -max_shift..max_shift for `probe`.
+ * Swapping the two and negating the shift changes nothing. */
 double ix_second_look(const ix_kernels *kernel, ix_encoder encoder, ix_rows probe, ix_rows stored,
                       int32_t shift, uint32_t max_shift);
+
+/* A quick guess of that strength, which is seldom too low. It steers searches, and promises
+ * nothing. */
+double ix_glance(ix_encoder encoder, const ix_pair *pair);
 
 #endif

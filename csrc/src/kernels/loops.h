@@ -39,5 +39,6 @@ const ix_kernels TABLE = {
     .checksum = checksum,
     .count_lagged = count_lagged,
     .count_slipped = count_slipped,
+    .count_sectors = count_sectors,
     .papers = PAPER_KERNELS,
 };

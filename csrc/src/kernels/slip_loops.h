@@ -32,3 +32,16 @@ static void count_slipped(const ix_sheet *fixed, const ix_sheet *moved, uint32_t
         }
     }
 }
+
+static void count_sectors(ix_rows one, ix_rows other, uint32_t lines, ix_sector_counts *out) {
+    for (size_t byte = 0; byte < IX_LINE; byte += VEC_BYTES) {
+        vec d = {0}, n = {0};
+        for (size_t at = byte; at < lines * IX_LINE; at += IX_LINE) {
+            vec both = load(one.masks + at) & load(other.masks + at);
+            n = tally_bytes(n, both);
+            d = tally_bytes(d, differing(load(one.codes + at), load(other.codes + at), both));
+        }
+        store(out->differing + byte / 2, add_byte_pairs(d));
+        store(out->overlap + byte / 2, add_byte_pairs(n));
+    }
+}
