@@ -101,6 +101,11 @@ static inline float exponential(float x) {
     return power;
 }
 
+/* Within +-MOST_EXPONENT. Compilers vectorise this form, and not comparisons. */
+static inline float limited(float x) {
+    return (fabsf(x + MOST_EXPONENT) - fabsf(x - MOST_EXPONENT)) / 2;
+}
+
 typedef float sector_factors[ANGLE_SLIPS][IX_DEPTH_SLIPS][IX_SECTORS];
 
 /* Each sector's part of exp(TILT * z) at each slip, where a bit of a band adds `worth` to z. */
@@ -112,8 +117,7 @@ static void find_factors(const looking *look, const double worth[IX_BANDS], sect
             const int16_t *d = look->counts[angle][depth].differing;
             for (unsigned i = 0, j = IX_SECTORS; i < IX_SECTORS; i++, j++) {
                 float x = first * (int16_t)(n[i] - 2 * d[i]) + second * (int16_t)(n[j] - 2 * d[j]);
-                x = IX_MIN(x, MOST_EXPONENT);
-                out[angle][depth][i] = exponential(IX_MAX(x, -MOST_EXPONENT));
+                out[angle][depth][i] = exponential(limited(x));
             }
         }
     }

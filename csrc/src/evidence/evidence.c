@@ -25,8 +25,7 @@ ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,
     ix_pair pair = {probe, stored, probe->plain ? normalised(probe, stored) : best};
     double strength = ix_score_strength(&judge->model, &pair);
     ix_encoder encoder = judge->model.encoder;
-    bool both_masked = probe->masked && stored.masks;
-    if (pair.best.score <= judge->gate && both_masked && ix_has_second_look(encoder)) {
+    if (pair.best.score <= judge->gate && ix_has_second_look(encoder, &pair)) {
         strength = fmax(strength, ix_second_look(probe->kernel, encoder, ix_rolled(probe, 0), stored,
                                                  pair.best.shift, probe->max_shift));
     }
