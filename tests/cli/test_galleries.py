@@ -54,10 +54,13 @@ def test_verify(run, codes, gallery):
 
 def test_dedupe(run, gallery):
     (record,) = run("dedupe", gallery, "--json").records
-    assert record == {"first": "cy", "second": "dee", "score": pytest.approx(0.25, abs=0.12)}
+    [pair] = irisdex.Gallery.open(gallery).duplicates()
+    figures = {"score": pair.score, "strength": pair.strength, "flip": None, "possible": False}
+    assert record == {"first": "cy", "second": "dee"} | figures
     assert "cy/R/1 and dee/L/1" in run("dedupe", gallery, "--details").stdout
     run("remove", gallery, "dee")
-    assert run("dedupe", gallery, "--csv").stdout == '"first","second","score"\n'
+    header = '"first","second","score","strength","flip","possible"\n'
+    assert run("dedupe", gallery, "--csv").stdout == header
 
 
 def test_ids_stay_text(run, codes, gallery):

@@ -29,7 +29,8 @@ def ids(result):
 def test_identify(run, eyes, enrolled):
     result = run("identify", enrolled, eyes / "probes", "--json")
     assert ids(result) == [["007"], ["ada"], []]
-    assert [list(record) for record in result.records] == [["probe", "matches", "error"]] * 3
+    keys = ["probe", "matches", "possible", "error"]
+    assert [list(record) for record in result.records] == [keys] * 3
     first = result.records[0]
     assert (first["probe"], first["error"]) == (str(eyes / "probes/a.png"), None)
     pair = irisdex.compare(

@@ -42,3 +42,46 @@ def test_what_only_looks_repeated_is_taken(run, codes, gallery):
 def test_merged_ids_join_through_any_chain(order):
     merge = options._labelled_source((), [",".join(order[:2]), order[2]], []).merge
     assert {merge.get(id, id) for id in "xabc"} == {order[0][0]}
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        ("--features", "wavelet"),
+        ("--scales", 2),
+        ("--mask-pattern", "none"),
+        ("--id-column", "subject"),
+    ],
+)
+def test_an_option_for_another_kind_of_file_is_refused(run, codes, gallery, tmp_path, option):
+    source, out = codes("set.npz", {"ada/L/1": 0}), tmp_path / "out"
+    run("enroll", gallery, source)
+    for arguments in [
+        ("enroll", gallery, source),
+        ("identify", gallery, source),
+        ("candidates", gallery, source),
+        ("verify", gallery, "ada", source),
+        ("compare", source, source),
+        ("encode", source, "-o", out),
+        ("evaluate", source, "--out", out),
+        ("reproduce", "incremental", source, "--out", out),
+    ]:
+        assert option[0] in run(*arguments, *option, status=2).stderr.splitlines()[-1]
+
+
+def test_options_that_have_nothing_to_act_on(run, codes, gallery, tmp_path, monkeypatch):
+    source, cluster = codes("set.npz", {"ada/L/1": 0}), ("--scheduler", "unused")
+    assert "only if it has --shards" in run("enroll", gallery, source, *cluster, status=2).stderr
+    run("enroll", gallery, source)
+    for arguments, cause in [
+        (("identify", gallery, source, "--id", "x"), "only --fuse"),
+        (("candidates", gallery, source, "--pattern", "{id}/*"), "only --fuse"),
+        (("identify", gallery, source, "--shared-sources", "-j", 2, *cluster), "--jobs"),
+        (("evaluate", source, "--out", tmp_path / "out", "--images"), "--images"),
+        (("compare", source, source, "--no-normalise", "--false-match-rate", 0.1), "normalised"),
+    ]:
+        assert cause in run(*arguments, status=2).stderr
+    assert "--eye is not used" in run("identify", gallery, source, "--eye", "L").stderr
+    assert "--scheduler is not used" in run("info", gallery, *cluster).stderr
+    monkeypatch.setenv("IRISDEX_SCHEDULER", "unused")
+    assert run("info", gallery).stderr == ""

@@ -22,6 +22,7 @@ _JOBS = {
     "Enrol and search": {
         "enroll": "Add people to a gallery, creating it if needed.",
         "identify": "Say who each probe is, or that nobody matches.",
+        "candidates": "List each probe's likeliest people, whether or not they match.",
         "verify": "Check probes against one claimed id.",
         "dedupe": "List people who are enrolled twice.",
     },

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from irisdex.errors import InputError
-from irisdex.sources import Entry, Failure
+from irisdex.sources import Entry, Failure, Options
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -25,8 +25,11 @@ def _settings() -> dict[str, Any]:
     return settings
 
 
-def _note(names: Sequence[str], _: click.Context, __: click.Parameter, value: object) -> None:
+def _note(names: Sequence[str], ctx: click.Context, option: click.Parameter, value: object) -> None:
     _settings().update(dict.fromkeys(names, value))
+    if "address" in names:
+        source = ctx.get_parameter_source(option.name or "")
+        _settings()["typed"] = source is click.core.ParameterSource.COMMANDLINE
 
 
 def _option(flag: str, *names: str, **more: Any) -> Callable[[_F], _F]:
@@ -70,6 +73,11 @@ def new_shards() -> int | None:
     return _settings().get("shards")
 
 
+def only_for_shards() -> bool:
+    """Whether --scheduler was typed, and not just in the environment, for no other purpose."""
+    return bool(_settings().get("typed")) and not _settings().get("encode")
+
+
 def client(purpose: str) -> Client:
     """The command's client, which closes when the command ends."""
     settings = _settings()
@@ -85,11 +93,13 @@ def client(purpose: str) -> Client:
 
 
 def for_reading(
-    found: Sequence[Entry | Failure],
+    found: Sequence[Entry | Failure], options: Options
 ) -> tuple[Sequence[Entry | Failure], Executor | None]:
     """The files as the workers can find them, and the workers, if they are to encode."""
     if not _settings().get("encode"):
         return found, None
+    if options.jobs is not None:
+        raise click.UsageError("--jobs is for this machine, and the workers are to encode")
     from irisdex.cluster.workers import WorkerPool
 
     absolute = [

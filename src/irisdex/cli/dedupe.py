@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,29 +11,53 @@ from irisdex.cli.console import counted
 from irisdex.cli.options import search_options
 from irisdex.cli.output import Output, output_options
 
+if TYPE_CHECKING:
+    from irisdex.gallery import Pair
+
+_DETAILS = ("shift", "first_eye", "first_name", "second_eye", "second_name")
+
 
 @click.command()
 @places.gallery_argument()
+@click.option("--possible", is_flag=True, help="Also list near misses, for a person to review.")
 @click.option("--details", is_flag=True, help="Add the shift, and the captures that match.")
 @search_options()
 @output_options()
-def command(place: places.Place, details: bool, search: dict[str, Any], output: Output) -> None:
-    """List each pair of ids in GALLERY that share an eye, the most alike first."""
+def command(
+    place: places.Place, possible: bool, details: bool, search: dict[str, Any], output: Output
+) -> None:
+    """List each pair of ids in GALLERY that share an eye, the most alike first.
+
+    That includes an eye that was captured mirrored or upside down.
+    """
     gallery = place.open(read_only=True)
     with console.progress("Comparing") as progress:
-        pairs = gallery.duplicates(progress=progress, **search)
-    extra = ("shift", "first_eye", "first_name", "second_eye", "second_name")
-    columns = ("first", "second", "score", *extra * details)
+        found = gallery.duplicates(progress=progress, **search)
+    pairs, near = list(found), found.possible
+    shown = ("first", "second", "score", *(_DETAILS if details else ()))
+    columns = (*shown, "strength", "flip", "possible")
     output.begin(columns)
-    for pair in pairs:
+    for doubtful, some in ((False, pairs), (True, near if possible else [])):
+        for pair in some:
+            record = _record(pair) | {"possible": doubtful}
+            output.result({key: record[key] for key in columns}, _text(pair, doubtful, details))
+    summary = f"{counted(len(pairs), 'pair')} among {counted(len(gallery), 'person', 'people')}"
+    if near:
+        summary += f", and {counted(len(near), 'possible pair')}"
+        summary += "" if possible else " that --possible lists"
+    console.complain(f"{summary}.")
+
+
+def _record(pair: Pair) -> dict[str, Any]:
+    one, other = pair.first_capture, pair.second_capture
+    captures = one.eye, one.name, other.eye, other.name
+    return pair._asdict() | dict(zip(_DETAILS[1:], captures, strict=True))
+
+
+def _text(pair: Pair, doubtful: bool, details: bool) -> str:
+    notes = [f"score {pair.score:.4f}", f"strength {pair.strength:.1f}"]
+    notes += [pair.flip] if pair.flip else []
+    if details:
         one, other = pair.first_capture, pair.second_capture
-        values = (*pair[:4], one.eye, one.name, other.eye, other.name)
-        more = f", shift {pair.shift}, {one.name or one.slot} and {other.name or other.slot}"
-        output.result(
-            dict(zip(columns, values, strict=False)),
-            f"{pair.first} = {pair.second} (score {pair.score:.4f}{more * details})",
-        )
-    console.complain(
-        f"{counted(len(pairs), 'pair')} among {counted(len(gallery), 'person', 'people')}, "
-        f"at threshold {pairs.threshold:.4f}."
-    )
+        notes += [f"shift {pair.shift}", f"{one.name or one.slot} and {other.name or other.slot}"]
+    return f"{pair.first} {'is possibly' if doubtful else '='} {pair.second} ({', '.join(notes)})"

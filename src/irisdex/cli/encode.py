@@ -8,7 +8,7 @@ import click
 
 from irisdex import formats, sources
 from irisdex.cli import cluster, console, places
-from irisdex.cli.options import set_option, source_options, sources_argument
+from irisdex.cli.options import find, set_option, source_options, sources_argument
 
 _FILES_A_BATCH = 1024
 
@@ -21,7 +21,7 @@ _FILES_A_BATCH = 1024
 def command(paths: tuple[str, ...], out: str, options: sources.Options) -> None:
     """Encode the images in each SOURCE, or convert its templates, into one template set."""
     places.require_set_path(out)
-    found = sources.find(paths, options, skip=[out])
+    found = find(paths, options, skip=[out])
     tally = console.Tally()
 
     def batches() -> Iterator[formats.SetPart]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from irisdex import sources
 from irisdex.cli import cluster, console, places
 from irisdex.cli.console import counted
-from irisdex.cli.options import search_options, source_options, sources_argument
+from irisdex.cli.options import find, search_options, source_options, sources_argument
 from irisdex.cli.output import Output, output_options
 from irisdex.errors import InputError
 from irisdex.gallery import check_ids
@@ -68,7 +68,7 @@ def command(
     the name), else the file's name without its extension. A second level named L, R, left or
     right gives the eye. Running an interrupted enrolment again finishes it.
     """
-    found = sources.find(paths, options, skip=[place.path])
+    found = find(paths, options, skip=[place.path])
     output.begin(_COLUMNS)
     run = _Run(place, output, search | {"check_duplicates": check_duplicates}, allow_mismatch)
     if dry_run:

@@ -66,6 +66,8 @@ def command(
         raise click.UsageError("--no-normalise needs --threshold")
     folder = make_folder(out)
     data = source.read(skip=[folder / name for name in FILES], limit=evaluation.MAX_TEMPLATES)
+    if images and not data.encoded:
+        raise click.UsageError("--images needs a SOURCE of images")
     tally = console.Tally()
     tally.done = len(data.ids)
     tally.fail(failure for failure in data.failures if not failure.no_iris)

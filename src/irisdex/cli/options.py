@@ -12,11 +12,15 @@ import click
 
 from irisdex import sources
 from irisdex.cli import console
+from irisdex.errors import InputError
 from irisdex.grouping import group_members
 from irisdex.methods import METHODS
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
+
+#: The source options that say whose eye a file shows.
+WHO = ("id", "eye", "pattern")
 
 _RATE = click.FloatRange(0, 1, min_open=True)
 
@@ -71,21 +75,29 @@ _SOURCE: dict[str, Decorator] = {
     ),
 }
 
+_APPLIES_TO = {
+    "id_column": "manifests",
+    "mask_pattern": "codes whose masks are files of their own",
+    "scales": "Masek templates",
+    "features": "images",
+    "encoder": "templates that name no encoder",
+}
+
 _SEARCH: dict[str, Decorator] = {
     "threshold": click.option(
         "--threshold",
         type=click.FloatRange(0, 1),
-        help="The highest score that is a match. [default: a safe one for this search]",
+        help="The highest score that is a match. [default: the error rates decide]",
     ),
     "false_identification_rate": click.option(
         "--false-identification-rate",
         type=_RATE,
-        help="Set the threshold for this share of searches naming a stranger.",
+        help="The share of searches that may name a stranger. [default: 1e-4]",
     ),
     "false_match_rate": click.option(
         "--false-match-rate",
         type=_RATE,
-        help="Set the threshold for this share of comparisons matching a stranger.",
+        help="The share of comparisons that may match a stranger. [default: 1e-6]",
     ),
     "max_shift": click.option(
         "--max-shift",
@@ -106,6 +118,16 @@ _SEARCH: dict[str, Decorator] = {
         type=click.IntRange(1),
         metavar="N",
         help="Threads that search. [default: every core]",
+    ),
+}
+
+_WHOM: dict[str, Decorator] = {
+    "among": click.option(
+        "--among",
+        multiple=True,
+        metavar="ID",
+        callback=lambda _, __, ids: ids or None,
+        help="Search only this id. May be repeated.",
     ),
 }
 
@@ -132,9 +154,34 @@ def source_options(*, without: Sequence[str] = ()) -> Decorator:
     return gathered("options", sources.Options, _without(_SOURCE, without))
 
 
-def search_options(*names: str) -> Decorator:
-    """Gives the command `search`: these keyword arguments of a gallery's searches, or all."""
-    return gathered("search", dict, {name: _SEARCH[name] for name in names or _SEARCH})
+def search_options(*names: str, whom: bool = False) -> Decorator:
+    """Gives the command `search`: these keyword arguments of a gallery's searches, or all.
+
+    `whom` adds those that choose whom to search.
+    """
+    chosen = {name: _SEARCH[name] for name in names or _SEARCH}
+    return gathered("search", dict, chosen | _WHOM if whom else chosen)
+
+
+def find(
+    paths: Sequence[str], options: sources.Options, skip: Sequence[Any] = ()
+) -> list[sources.Entry | sources.Failure]:
+    """`sources.find`, unless an option applies to nothing that it lists."""
+    found = sources.find(paths, options, skip=skip)
+    refuse_unused(found, options)
+    return found
+
+
+def refuse_unused(
+    found: Sequence[sources.Entry | sources.Failure], options: sources.Options
+) -> None:
+    for name in sources.unused_options(found, options):
+        raise InputError(f"{flag_of(name)} is for {_APPLIES_TO[name]}, and no SOURCE holds any")
+
+
+def flag_of(name: str) -> str:
+    """Such as "--max-shift" for "max_shift"."""
+    return f"--{name.replace('_', '-')}"
 
 
 def _without(options: dict[str, Decorator], names: Sequence[str]) -> dict[str, Decorator]:
@@ -154,6 +201,7 @@ class LabelledSource:
         self, features: str | None = None, *, skip: Sequence[Any] = (), limit: int | None = None
     ) -> sources.Labelled:
         """Read it, showing progress. The rest is as in `sources.read_labelled`."""
+        find(self.paths, self.options, skip=skip)
         options = dataclasses.replace(self.options, features=features or self.options.features)
         with console.progress("Reading") as progress:
             return sources.read_labelled(

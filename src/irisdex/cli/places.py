@@ -34,15 +34,27 @@ class Place:
     def open(self, **options: Any) -> AnyGallery:
         """The gallery, closed when the command ends. `options` are those of `Gallery.open`."""
         if not irisdex.Gallery.exists(self.path) and _sharded().exists(self.path):
-            return _closing(_sharded().open(self.path, client=self._client(), **options))
+            sharded = _sharded().open(self.path, client=self._client(), **options)
+            _closing(sharded)
+            if cluster.new_shards() not in (None, sharded.shards):
+                raise InputError(
+                    f"{self.path}: has {sharded.shards} shards: `irisdex split` makes a copy "
+                    "with another number"
+                )
+            return sharded
         if cluster.new_shards():
             raise InputError(f"{self.path}: is not sharded: `irisdex split` makes a copy that is")
-        return _closing(irisdex.Gallery.open(self.path, **options))
+        gallery = _closing(irisdex.Gallery.open(self.path, **options))
+        if cluster.only_for_shards():
+            console.complain(f"note: --scheduler is not used: {self.path} is not sharded")
+        return gallery
 
     def create(self) -> AnyGallery:
         try:
             if shards := cluster.new_shards():
                 return _closing(_sharded().create(self.path, shards=shards, client=self._client()))
+            if cluster.only_for_shards():
+                raise InputError("a new gallery uses --scheduler only if it has --shards")
             return _closing(irisdex.Gallery.create(self.path))
         except GalleryError:
             if not self.exists():
@@ -66,7 +78,7 @@ def read(
 ) -> Generator[sources.Outcome, None, None]:
     """Read sources with progress, as templates that go with those of `like`."""
     kind = None if like is None or like.shape is None else (like.shape, like.encoder)
-    found, executor = cluster.for_reading(found)
+    found, executor = cluster.for_reading(found, options)
 
     def outcomes() -> Generator[sources.Outcome, None, None]:
         with console.progress("Reading") as progress:

@@ -33,5 +33,6 @@ def command(
     threshold = gallery.threshold_for(**search) if asked else gallery.threshold
     pinned = not asked and bool(gallery.info().pinned)
     output.result(
-        {"threshold": threshold, "pinned": pinned}, f"{threshold:.4f}" + " (pinned)" * pinned
+        {"threshold": threshold, "pinned": pinned},
+        f"{threshold:.4f}" + (" (pinned)" if pinned else ""),
     )

@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
 from irisdex import sources
 from irisdex.cli import console, places
-from irisdex.cli.options import search_options, source_options, sources_argument
+from irisdex.cli.options import WHO, find, search_options, source_options, sources_argument
 from irisdex.cli.output import Output, output_options
+from irisdex.cli.probes import label_of
 from irisdex.errors import UnusableTemplateError
+from irisdex.sources import Failure, Outcome
+from irisdex.templates import Templates
 
-_COLUMNS = ("probe", "id", "accepted", "score", "shift", "threshold", "error")
+_COLUMNS = ("probe", "id", "accepted", "score", "shift", "threshold", "error", "strength")
 
 
 @click.command()
 @places.gallery_argument()
 @click.argument("person", metavar="ID")
 @sources_argument
-@source_options(without=["id", "eye", "pattern", "features"])
+@click.option(
+    "--fuse",
+    is_flag=True,
+    help="All probes are one person's: give one answer, which adds up their two eyes.",
+)
+@source_options(without=[*WHO, "features"])
 @search_options("threshold", "false_match_rate", "max_shift", "normalise")
 @output_options()
 def command(
     place: places.Place,
     person: str,
     paths: tuple[str, ...],
+    fuse: bool,
     options: sources.Options,
     search: dict[str, Any],
     output: Output,
@@ -39,26 +49,43 @@ def command(
     blank = dict.fromkeys(_COLUMNS) | {"id": person, "accepted": False}
     tally = console.Tally()
 
-    def fail(failure: sources.Failure) -> None:
+    def fail(failure: Failure) -> None:
         tally.fail([failure])
         output.result(blank | {"probe": failure.origin, "error": failure.cause})
 
-    for outcome in places.read(sources.find(paths, options, skip=[place.path]), options, gallery):
-        if isinstance(outcome, sources.Failure):
-            fail(outcome)
+    outcomes = places.read(find(paths, options, skip=[place.path]), options, gallery)
+    for claim in (_all_together if fuse else _one_by_one)(outcomes):
+        if isinstance(claim, Failure):
+            fail(claim)
             continue
-        for at, probe in enumerate(outcome.origins):
-            try:
-                result = gallery.verify(person, outcome.templates[at], **search)
-            except UnusableTemplateError as error:
-                fail(outcome.failure(at, str(error)))
-                continue
-            tally.done += 1
-            accepted, match, threshold = result.accepted, result.match, result.threshold
-            figures = {"score": match.score, "shift": match.shift, "threshold": threshold}
-            output.result(
-                blank | figures | {"probe": probe, "accepted": accepted},
-                f"{probe}: {'accepted' if accepted else 'rejected'} "
-                f"(score {match.score:.4f}, threshold {threshold:.4f})",
-            )
+        probe, templates = claim
+        try:
+            result = gallery.verify(person, templates, **search)
+        except UnusableTemplateError as error:
+            fail(Failure(probe, str(error)))
+            continue
+        tally.done += 1
+        match = result.match
+        figures = {"score": match.score, "shift": match.shift, "strength": match.strength}
+        verdict = {"probe": probe, "accepted": result.accepted, "threshold": result.threshold}
+        output.result(
+            blank | figures | verdict,
+            f"{probe}: {'accepted' if result else 'rejected'} "
+            f"(score {match.score:.4f}, strength {match.strength:.1f})",
+        )
     tally.exit()
+
+
+def _one_by_one(outcomes: Iterable[Outcome]) -> Iterator[tuple[str, Templates] | Failure]:
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            yield outcome
+        else:
+            yield from zip(outcome.origins, outcome.templates, strict=True)
+
+
+def _all_together(outcomes: Iterable[Outcome]) -> Iterator[tuple[str, Templates] | Failure]:
+    _, failures, samples = sources.Outcomes.of(outcomes)
+    yield from failures
+    if samples is not None:
+        yield label_of(list(dict.fromkeys(samples.origins))), samples.templates
