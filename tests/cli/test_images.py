@@ -36,6 +36,7 @@ def test_identify(run, eyes, enrolled):
     pair = irisdex.compare(
         *(irisdex.encode(eyes / n) for n in ("probes/a.png", "people/007/R/1.png"))
     )
+    assert first["matches"][0].pop("strength") > 10
     assert first["matches"] == [
         {"id": "007", "score": pair.scores[0, 0], "shift": pair.shifts[0, 0]}
     ]
