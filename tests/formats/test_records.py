@@ -185,6 +185,28 @@ def test_nist_015(containers, pixels, png, eyes_of):
         formats.read_captures(containers.nist_015(LEFT, pixels.tobytes(), kind=16))
 
 
+@pytest.mark.parametrize("degrees", [0, 14, -14, -0.006, 16, -16, 180])
+def test_an_eye_turned_too_far_to_match(containers, iso, record_2005, png, eyes_of, degrees):
+    roll, tlv = round(degrees / 360 * 65536) % 65536, containers.tlv
+
+    def with_roll(record, at):
+        return record[:at] + roll.to_bytes(2) + record[at + 2 :]
+
+    fields = tlv("80", b"\2"), tlv("88", png), tlv("ac", tlv("80", roll.to_bytes(3)))
+    for record in (
+        with_roll(iso(LEFT), 53),
+        with_roll(record_2005((LEFT, [png]), code=6), 51),
+        with_roll(containers.nist_015(LEFT, png, code=6), 60),
+        containers.ansi_nist((17, {3: LEFT, 14: f"{roll:04X}", 999: png})),
+        tlv("66", tlv("a0"), tlv("a1", tlv("30", *fields))),
+    ):
+        if abs(degrees) < 15:
+            assert eyes_of(record) == ["L"]
+        else:
+            with pytest.raises(UnreadableImageError, match=f"roll angle is {abs(degrees)} degrees"):
+                formats.read_captures(record)
+
+
 def test_no_cut_loses_an_eye_quietly(containers, record_2011):
     dot = b"P5 1 1 255 a"
     iso = record_2011((LEFT, 2, 0, 1, 1, 8, b"a"))

@@ -45,12 +45,14 @@ class _Iris(NamedTuple):
     compression: str
     depth: str
     colour_space: str
+    roll: str  # hexadecimal
     horizontal: str
     vertical: str
 
     def image(self, data: bytes | memoryview) -> StoredImage:
         flipped = flipped_axes(_number(self.horizontal), _number(self.vertical))
-        image = StoredImage(eye_of_code(_number(self.eye), _NAME), data, flipped)
+        roll = int(self.roll, 16) if re.fullmatch("[0-9A-Fa-f]{1,4}", self.roll) else 0
+        image = StoredImage(eye_of_code(_number(self.eye), _NAME), data, flipped, roll)
         compression = self.compression.upper()
         if compression.startswith("WSQ"):
             raise UnreadableImageError("an iris image is in WSQ, which irisdex cannot decode")
@@ -69,7 +71,7 @@ def stored_images(data: bytes) -> Iterator[StoredImage]:
         fields, image = record[: tag.start()], record[tag.end() :]
         if kind == _IRIS_TYPE and image:
             horizontal, vertical, *_ = (_field(fields, 16) + _BETWEEN_ITEMS).split(_BETWEEN_ITEMS)
-            stated = [_field(fields, number) for number in (3, 6, 7, 11, 12, 13)]
+            stated = [_field(fields, number) for number in (3, 6, 7, 11, 12, 13, 14)]
             yield _Iris._make([*stated, horizontal, vertical]).image(image)
         elif blocks.is_iris_record(block := bytes(image)):
             yield from blocks.iris_images(block, None)
@@ -83,6 +85,7 @@ def xml_images(root: Element) -> list[StoredImage]:
         "ImageCompressionAlgorithmText",
         "ImageBitsPerPixelQuantity",
         "ImageColorSpaceCode",
+        "IrisEyeRotationAngleMeasure",
         "IrisImageHorizontalOrientationCode",
         "IrisImageVerticalOrientationCode",
     )

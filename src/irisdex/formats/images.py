@@ -14,7 +14,7 @@ from irisdex.formats import decoding, iso, npy, records
 from irisdex.formats.cbeff import NotCbeffError
 from irisdex.formats.decoding import Allowance
 from irisdex.formats.files import EmptyFileError, File, is_file, name_of, parsing, reading
-from irisdex.formats.stored import StoredImage, UnreadableImageError
+from irisdex.formats.stored import StoredImage, UnreadableImageError, require_upright
 from irisdex.templates import eye_label
 
 Pixels = NDArray[np.uint8]
@@ -145,6 +145,7 @@ def _checked(image: Any) -> NDArray[Any]:
 
 
 def _decode(image: StoredImage, allowance: Allowance) -> Iterator[NDArray[Any]]:
+    require_upright(image)
     if image.raw_shape is None:
         yield from decoding.decode(io.BytesIO(image.data), allowance)
     else:

@@ -88,10 +88,11 @@ def _edition_2011(fields: _Fields) -> Iterator[StoredImage]:
         # The representation's own length is skipped: NIST's sample understates it.
         (qualities,) = fields.take("18xB", "representation header")
         fields.block(5 * qualities, "quality block")
-        eye, code, properties, width, height, depth, length = fields.take(
-            "2xBxBBHHB18xI", "representation header"
+        eye, code, properties, width, height, depth, roll, length = fields.take(
+            "2xBxBBHHB2xH14xI", "representation header"
         )
-        yield _image(fields.block(length, "image"), eye, code, properties, width, height, depth)
+        data = fields.block(length, "image")
+        yield _image(data, eye, code, properties, width, height, depth)._replace(roll=roll)
 
 
 def _edition_2005(fields: _Fields, kind: int | None) -> Iterator[StoredImage]:
@@ -104,11 +105,14 @@ def _edition_2005(fields: _Fields, kind: int | None) -> Iterator[StoredImage]:
     for _ in range(eyes):
         eye, count = fields.take("BH", "eye header")
         for _ in range(count):
-            (length,) = fields.take("7xI" if kind is None else "I50x", "image header")
-            for _ in range(0 if kind is None else 2):  # chain codes of the two boundaries
-                (size,) = fields.take("H", "image header")
-                fields.block(size, "boundary")
-            yield _image(fields.block(length, "image"), eye, code, properties, width, height, depth)
+            if kind is None:
+                roll, length = fields.take("3xH2xI", "image header")
+            else:
+                length, roll = fields.take("I7xH41x", "image header")
+                for boundary in ("pupil's boundary", "iris's boundary"):
+                    fields.block(fields.take("H", boundary)[0], boundary)
+            data = fields.block(length, "image")
+            yield _image(data, eye, code, properties, width, height, depth)._replace(roll=roll)
 
 
 def _image(

@@ -15,6 +15,7 @@ TAG = (APPLICATION, 6)
 _NAME = "ISO/IEC 39794-6 record"
 _REPRESENTATIONS = (CONTEXT, 1)
 _EYE, _HORIZONTAL, _VERTICAL = (CONTEXT, 0), (CONTEXT, 4), (CONTEXT, 5)
+_ROLL, _ANGLE = (CONTEXT, 12), (CONTEXT, 0)
 # JMRTD's sample has the image in [8], and its later reader has the range there and the image in
 # [9]. The image is the longer of the two either way.
 _IMAGE_OR_RANGE = ((CONTEXT, 8), (CONTEXT, 9))
@@ -36,8 +37,10 @@ def images_in(record: Element) -> list[StoredImage]:
 
 def _image(representation: Element) -> StoredImage:
     candidates = (field.data for field in representation.children if field.tag in _IMAGE_OR_RANGE)
+    roll = representation.child(_ROLL)
     return StoredImage(
         eye_of_code(representation.number(_EYE), _NAME),
         max(candidates, key=len, default=b""),
         flipped_axes(representation.number(_HORIZONTAL), representation.number(_VERTICAL)),
+        roll=roll.number(_ANGLE) if roll else 0,
     )

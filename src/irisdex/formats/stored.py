@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from irisdex.errors import InputError
 
+# Matching searches over 11 degrees each way, and the encoder levels a few more.
+_MAX_ROLL_DEGREES = 15
 _EYES = {0: None, 1: "R", 2: "L"}
 
 
@@ -23,6 +25,7 @@ class StoredImage(NamedTuple):
     eye: str | None
     data: bytes | memoryview
     flipped_axes: tuple[int, ...] = ()
+    roll: int = 0  # of the head, in 65,536ths of a turn; all ones where it is unknown
     raw_shape: tuple[int, int, int] | None = None  # None: `data` is a whole image file
     raw_dtype: str = "u1"
 
@@ -41,6 +44,16 @@ def code_of_eye(eye: str | None) -> int:
 def flipped_axes(horizontal: int, vertical: int) -> tuple[int, ...]:
     """The axes to flip, from two orientations: 0 is undefined, 1 as seen and 2 reversed."""
     return tuple(axis for axis, value in enumerate((vertical, horizontal)) if value == 2)
+
+
+def require_upright(image: StoredImage) -> None:
+    """Refuse an eye that is turned so far that it would match nobody, not even its owner."""
+    degrees = abs((image.roll * 360 / 65536 + 180) % 360 - 180)
+    if degrees > _MAX_ROLL_DEGREES:
+        raise InputError(
+            f"its roll angle is {degrees:.0f} degrees, and matching allows for "
+            f"{_MAX_ROLL_DEGREES}: turn the image upright, or capture it again"
+        )
 
 
 def raw_image(
