@@ -43,8 +43,6 @@ def ordered_map(
     if executor is not None:
         yield from _submitted(function, items, executor, _TASK_ITEMS, 2, weigh)
         return
-    if _is_daemon():
-        jobs = 1
     done, spent = 0, 0.0
     while done < len(items) and not _wants_pool(jobs, done, spent, len(items) - done):
         start = time.perf_counter()
@@ -67,13 +65,6 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield ready.pop()
 
 
-def _is_daemon() -> bool:
-    """Whether this process may have no children, as a worker of `multiprocessing.Pool`."""
-    import multiprocessing
-
-    return multiprocessing.current_process().daemon
-
-
 def _wants_pool(jobs: int | None, done: int, spent: float, left: int) -> bool:
     if jobs is not None or left < 2:
         return left > 1 and jobs != 1
@@ -86,6 +77,8 @@ def _pooled(
     jobs: int | None,
     weigh: Callable[[Result], int] | None,
 ) -> Iterator[Result]:
+    import multiprocessing
+
     # Unlike the standard pool, loky starts clean workers without importing the caller's script.
     import loky
 
@@ -93,7 +86,8 @@ def _pooled(
 
     # loky knows Windows' limit on workers, and cores() the quota of a nested container.
     workers = min(jobs or min(loky.cpu_count(), cores()), len(items))
-    if workers == 1:
+    # A daemon, such as a worker of multiprocessing.Pool, may have no children.
+    if workers == 1 or multiprocessing.current_process().daemon:
         yield from map(function, items)
         return
     pool = loky.ProcessPoolExecutor(
