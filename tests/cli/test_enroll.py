@@ -108,7 +108,7 @@ def test_nor_do_they_when_a_shell_lists_them(run, gallery, tmp_path):
         np.save(file, synthetic.recapture(synthetic.codes(1), distance=0.1, seed=n).codes)
     assert "show the same eyes" in run("enroll", gallery, *files, status=2).stderr
     run("enroll", gallery, *files[:2], status=2)
-    run("enroll", gallery, *files[:2], "--trust-layout")
+    run("enroll", gallery, files[0].rename(tmp_path / "ada.npy"), files[1])
 
 
 def test_a_stack_of_peoples_templates_does_not_become_one_person(run, gallery, tmp_path):

@@ -25,6 +25,7 @@ _SAME_EYE_RATE = 1e-3
 _MANY_STRANGERS = 10
 _FIRM = 3  # so many captures that match one another are an eye, not an accident
 _WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")
+_NOT_LETTER = re.compile(r"[\W\d_]")
 _EYE_WORDS = EYE_FOLDERS | {"os": "L", "od": "R"}
 _EYE_AND_NUMBER = re.compile(r"(left|right|l|r)[\W\d_]*", re.IGNORECASE)
 _RULE = (
@@ -225,9 +226,11 @@ def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str
         if flat and eye_of_folder(folder or "") and 2 * len(people) <= len(everyone) + 1:
             return f"each file {place}, which is one eye's folder, would be a person. {_RULE}"
         sharing = sum(size for size in people if size > 1)
-        # Two ids of one eye may be a duplicate for `dedupe` to find, unless they are all the files.
-        only_files = sharing == len(everyone) and not any("/" in name for name in samples.names)
-        if 2 * sharing > len(everyone) and (sharing > 2 or only_files):
+        # Two ids of one eye are a duplicate for `dedupe` to find, unless they are all the files
+        # and look like one person's captures, as ada_1 and ada_2 do.
+        numbered = len({_NOT_LETTER.sub("", stem(name)) for name in samples.names}) == 1
+        all_files = sharing == len(everyone) and not any("/" in name for name in samples.names)
+        if 2 * sharing > len(everyone) and (sharing > 2 or (all_files and (flat or numbered))):
             return f"the ids {place}, {example}, show the same eyes. {_RULE}"
     if 2 * len({ids[at] for pair in twins for at in pair}) > len(everyone):
         verdict.doubts.append(
