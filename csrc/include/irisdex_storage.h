@@ -21,7 +21,7 @@ enum {
     IRISDEX_ARRAYS
 };
 
-#define IRISDEX_SKETCH 1 /* the newest version of the sketches; every older one is still read */
+#define IRISDEX_SKETCH 2 /* the newest version of the sketches; every older one is still read */
 
 /* All that decides which bytes are stored for a template. Keep it beside the arrays. */
 typedef struct irisdex_kind {

@@ -89,7 +89,7 @@ cdef class Kind:
         self.c.rows, self.c.cols = shape
         self.c.sketch = SKETCH if sketch is None else sketch
         # No name of ours has a NUL, so one with a NUL must not be cut short to look like one.
-        self.encoder = (encoder or "").encode("unicode_escape")
+        self.encoder = (encoder or "").encode("utf-8", "replace").replace(b"\0", b"?")
         self.c.encoder = self.encoder
 
 

@@ -30,7 +30,7 @@ static inline const uint8_t *ix_item(const irisdex_index *index, int array, uint
 
 static inline const uint8_t *ix_tail(const irisdex_index *index, uint64_t slot) {
     const uint8_t *block = ix_item(index, IRISDEX_PLANES, slot / IRISDEX_BLOCK);
-    return block + (IX_PLANES + slot % IRISDEX_BLOCK) * IX_LINE;
+    return block + (IX_PLANES + slot % IRISDEX_BLOCK * index->layout.tail_lines) * IX_LINE;
 }
 
 static inline uint64_t ix_blocks(const irisdex_index *index) {

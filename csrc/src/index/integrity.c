@@ -30,7 +30,8 @@ static void find_bad_sketches(const irisdex_index *index, uint64_t block, uint64
         ix_entry entry = ix_entry_at(index, slot);
         if (!ix_in_use(entry)) continue;
         in_use[lane / 64] |= UINT64_C(1) << lane % 64;
-        checks[lane % 64][lane / 64] = ix_sketch_checksum(kernel, entry, ix_tail(index, slot));
+        checks[lane % 64][lane / 64] =
+            ix_sketch_checksum(kernel, &index->layout, entry, ix_tail(index, slot));
     }
     kernel->transpose(checks);
     const uint64_t (*planes)[IX_WORDS] = (const void *)ix_item(index, IRISDEX_PLANES, block);

@@ -34,7 +34,7 @@ static void make_noise(const ix_kernels *kernel, const word_of_slots *word, uint
 }
 
 typedef struct {
-    _Alignas(IX_LINE) uint64_t tails[64][IX_WORDS];
+    _Alignas(IX_LINE) uint64_t tails[64][IX_MOST_TAIL_LINES * IX_WORDS];
     uint64_t planes[IX_PLANES];
 } word_of_sketches;
 
@@ -45,7 +45,8 @@ static void make_sketches(const ix_kernels *kernel, const ix_layout *layout,
 
     /* Masked bits become noise, which votes for no probe and against none. */
     _Alignas(IX_LINE) uint64_t noise[64][IX_WORDS], checks[64][IX_WORDS] = {{0}};
-    for (uint32_t line = 0; line < IX_POINT_LINES; line++) {
+    uint32_t lines = IX_PLANE_LINES + layout->tail_lines;
+    for (uint32_t line = 0; line < lines; line++) {
         make_noise(kernel, word, line * IX_WORDS, noise);
         for (int i = 0; i < 64; i++) {
             for (int w = 0; w < IX_WORDS; w++) {
@@ -57,14 +58,19 @@ static void make_sketches(const ix_kernels *kernel, const ix_layout *layout,
     for (uint32_t p = 0; p < IX_PLANE_POINTS; p++) {
         out->planes[IX_FIRST_CODE_PLANE + p] = *ix_samples_at(&codes, p);
     }
-    memcpy(out->tails, codes.matrices[IX_POINT_LINES - 1], sizeof out->tails);
     for (uint32_t p = 0; p < IX_MASK_POINTS; p++) {
-        out->tails[p][IX_TAIL_MASK_WORD] = out->planes[p] = ~*ix_samples_at(&masks, p);
+        codes.matrices[lines - 1][p][IX_WORDS - 1] = out->planes[p] = ~*ix_samples_at(&masks, p);
     }
-    kernel->transpose(out->tails);
+    for (uint32_t line = IX_PLANE_LINES; line < lines; line++) {
+        kernel->transpose(codes.matrices[line]);
+        for (int t = 0; t < 64; t++) {
+            memcpy(&out->tails[t][(line - IX_PLANE_LINES) * IX_WORDS], codes.matrices[line][t],
+                   IX_LINE);
+        }
+    }
 
     for (int t = 0; t < 64; t++) {
-        checks[t][0] = ix_sketch_checksum(kernel, word->entries[t], out->tails[t]);
+        checks[t][0] = ix_sketch_checksum(kernel, layout, word->entries[t], out->tails[t]);
     }
     kernel->transpose(checks);
     for (int c = 0; c < IX_CHECK_PLANES; c++) {
@@ -75,8 +81,8 @@ static void make_sketches(const ix_kernels *kernel, const ix_layout *layout,
 }
 
 /* Changes only the bits of `lanes` in word `w` of a block. */
-static void store_sketches(const word_of_sketches *sketches, uint64_t lanes, size_t w,
-                           uint8_t *block) {
+static void store_sketches(const ix_layout *layout, const word_of_sketches *sketches,
+                           uint64_t lanes, size_t w, uint8_t *block) {
     for (size_t p = 0; p < IX_PLANES; p++) {
         uint64_t word;
         memcpy(&word, block + p * IX_LINE + 8 * w, sizeof word);
@@ -85,7 +91,8 @@ static void store_sketches(const word_of_sketches *sketches, uint64_t lanes, siz
     }
     for (; lanes; lanes &= lanes - 1) {
         unsigned t = (unsigned)__builtin_ctzll(lanes);
-        memcpy(block + (IX_PLANES + 64 * w + t) * IX_LINE, sketches->tails[t], IX_LINE);
+        size_t line = IX_PLANES + (64 * w + t) * layout->tail_lines;
+        memcpy(block + line * IX_LINE, sketches->tails[t], layout->tail_lines * IX_LINE);
     }
 }
 
@@ -134,7 +141,7 @@ void ix_write_items(const ix_kernels *kernel, const ix_layout *layout,
         word_of_sketches sketches = {0};
         if (ids) make_sketches(kernel, layout, &word, &sketches);
         size_t block = whole_arrays ? (size_t)(first / IRISDEX_BLOCK) : blocks_seen - 1;
-        store_sketches(&sketches, word.lanes, first / 64 % IX_WORDS,
+        store_sketches(layout, &sketches, word.lanes, first / 64 % IX_WORDS,
                        items[IRISDEX_PLANES] + block * layout->item_bytes[IRISDEX_PLANES]);
     }
 }

@@ -31,9 +31,9 @@ uint32_t ix_template_checksum(const ix_kernels *kernel, const ix_shape *shape, i
 
 /* A slot's planes whose numbers are equal modulo IX_CHECK_PLANES XOR to one bit of this. No check
  * depends on another slot, which lets a writer work beside readers. */
-static inline uint32_t ix_sketch_checksum(const ix_kernels *kernel, ix_entry entry,
-                                          const void *tail) {
-    return (uint32_t)ix_mix(kernel->checksum(tail, IX_LINE) + entry.checksum);
+static inline uint32_t ix_sketch_checksum(const ix_kernels *kernel, const ix_layout *layout,
+                                          ix_entry entry, const void *tail) {
+    return (uint32_t)ix_mix(kernel->checksum(tail, layout->tail_lines * IX_LINE) + entry.checksum);
 }
 
 /* As irisdex_make_items, unchecked. With `whole_arrays`, `items` are indexed by slot. */

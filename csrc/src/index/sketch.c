@@ -2,26 +2,9 @@
 
 #include <string.h>
 
+#include "index/lattice.h"
+
 #define FEWEST_SKETCHED_BITS 2048
-
-/* Steps of the golden ratio never bunch. Consecutive numbers lie 909 points apart, of which this
- * is the inverse modulo IX_POINTS, and rows start 40503 / 65536 of a gap apart. */
-#define NUMBER_STEP 1221
-#define ROW_STAGGER 40503
-
-static void place_points(ix_layout *layout) {
-    ix_shape shape = layout->shape;
-    for (uint64_t row = 0; row < shape.rows; row++) {
-        uint64_t first = row * IX_POINTS / shape.rows;
-        uint64_t count = (row + 1) * IX_POINTS / shape.rows - first;
-        for (uint64_t i = 0; i < count; i++) {
-            uint64_t col = (i * 65536 + row * ROW_STAGGER % 65536) * shape.cols / (count * 65536);
-            layout->points[first + i] =
-                (struct ix_point){(uint32_t)(row * shape.cols + col),
-                                  (uint32_t)((first + i) * NUMBER_STEP % IX_POINTS)};
-        }
-    }
-}
 
 irisdex_status ix_make_layout(const irisdex_kind *kind, ix_layout *out) {
     IX_REQUIRE(kind);
@@ -35,8 +18,10 @@ irisdex_status ix_make_layout(const irisdex_kind *kind, ix_layout *out) {
     out->sketched = out->shape.bits >= FEWEST_SKETCHED_BITS;
     out->item_bytes[IRISDEX_CODES] = out->item_bytes[IRISDEX_MASKS] = out->shape.stride;
     out->item_bytes[IRISDEX_ENTRIES] = 16;
-    out->item_bytes[IRISDEX_PLANES] = out->sketched ? IX_BLOCK_LINES * IX_LINE : 0;
-    if (out->sketched) place_points(out);
+    out->item_bytes[IRISDEX_PLANES] = out->tail_lines = 0;
+    if (!out->sketched) return IRISDEX_OK;
+    ix_place_points(out);
+    out->item_bytes[IRISDEX_PLANES] = (IX_PLANES + IRISDEX_BLOCK * out->tail_lines) * IX_LINE;
     return IRISDEX_OK;
 }
 
@@ -44,7 +29,7 @@ irisdex_status ix_make_layout(const irisdex_kind *kind, ix_layout *out) {
 static void sample_bits(const ix_kernels *kernel, const ix_layout *layout,
                         const uint8_t *const starts[64], uint64_t ones, ix_samples *out) {
     _Alignas(IX_LINE) uint64_t matrix[64][IX_WORDS];
-    const struct ix_point *point = layout->points, *end = point + IX_POINTS;
+    const ix_point *point = layout->points, *end = point + IX_PLANE_POINTS + ix_tail_points(layout);
     while (point < end) {
         uint32_t line = point->bit / (8 * IX_LINE);
         for (int t = 0; t < 64; t++) {
@@ -71,7 +56,8 @@ void ix_sample(const ix_kernels *kernel, const ix_layout *layout, const ix_rows 
         code_starts[t] = templates[t].codes, mask_starts[t] = templates[t].masks;
         without_mask |= (uint64_t)(code_starts[t] && !mask_starts[t]) << t;
     }
-    for (uint32_t p = IX_POINTS; p < 512 * IX_POINT_LINES; p++) {
+    uint32_t points = IX_PLANE_POINTS + ix_tail_points(layout);
+    for (uint32_t p = points; p < points + IX_MASK_POINTS; p++) {
         *ix_samples_at(codes, p) = *ix_samples_at(masks, p) = 0;
     }
     sample_bits(kernel, layout, code_starts, 0, codes);

@@ -1,9 +1,6 @@
-/* Which bits of a template the cascade looks at first. Part of the stored format.
- *
- * A sketch is a lattice of points spread evenly over the whole template. That makes it a fair
- * sample of any pair's agreement, wherever the pair is occluded, and leaves nothing to retrain.
- * The first few points are spread evenly too, so a search may stop at as many as it needs.
- */
+/* A template's sketch: its bits at some fixed points, which the cascade looks at first. Part of the
+ * stored format. The points follow from the shape, the encoder and the version alone (lattice.c),
+ * so nothing is trained or rebuilt. */
 #ifndef IX_SKETCH_H
 #define IX_SKETCH_H
 
@@ -11,15 +8,18 @@
 #include "score/encoders.h"
 
 /* Every search reads the first points of all slots, so these are stored as planes: a line holds
- * one point of a block's 512 slots. It reads the rest for few slots, so these are stored as each
- * slot's own line, its tail. Where the template is masked, the stored bit is noise. */
+ * one point of a block's 512 slots. It reads the rest for few slots, so these are stored in each
+ * slot's own lines, its tail. Where the template is masked, the stored bit is noise. */
 enum {
+    IX_LINE_POINTS = 8 * IX_LINE,
     IX_PLANE_POINTS = 1024,
-    IX_TAIL_POINTS = 448,
-    IX_POINTS = IX_PLANE_POINTS + IX_TAIL_POINTS,
-    IX_POINT_LINES = 3,
-    IX_MASK_POINTS = 64, /* the first points, where a 1 is also stored if they are masked */
-    IX_TAIL_MASK_WORD = IX_TAIL_POINTS / 64
+    IX_PLANE_LINES = IX_PLANE_POINTS / IX_LINE_POINTS,
+    IX_MOST_TAIL_LINES = 2,
+    IX_MOST_POINT_LINES = IX_PLANE_LINES + IX_MOST_TAIL_LINES,
+
+    /* At the first points a 1 is also stored if they are masked: as planes, and again as the last
+     * word of the tail. */
+    IX_MASK_POINTS = 64
 };
 
 /* The lines of a block. It starts with the mask points' planes. */
@@ -27,9 +27,12 @@ enum {
     IX_FIRST_CODE_PLANE = IX_MASK_POINTS,
     IX_FIRST_CHECK_PLANE = IX_FIRST_CODE_PLANE + IX_PLANE_POINTS,
     IX_CHECK_PLANES = 32,
-    IX_PLANES = IX_FIRST_CHECK_PLANE + IX_CHECK_PLANES,
-    IX_BLOCK_LINES = IX_PLANES + IRISDEX_BLOCK /* the tails follow the planes */
+    IX_PLANES = IX_FIRST_CHECK_PLANE + IX_CHECK_PLANES /* the tails follow */
 };
+
+typedef struct {
+    uint32_t bit, number;
+} ix_point;
 
 typedef struct {
     ix_shape shape;
@@ -37,12 +40,15 @@ typedef struct {
     uint32_t sketch; /* its version */
     bool sketched;   /* small shapes are cheap enough to compare whole */
     size_t item_bytes[IRISDEX_ARRAYS];
-    struct ix_point {
-        uint32_t bit, number;
-    } points[IX_POINTS]; /* by ascending bit */
+    uint32_t tail_lines;
+    ix_point points[IX_MOST_POINT_LINES * IX_LINE_POINTS]; /* by the template's lines, ascending */
 } ix_layout;
 
 irisdex_status ix_make_layout(const irisdex_kind *kind, ix_layout *out);
+
+static inline uint32_t ix_tail_points(const ix_layout *layout) {
+    return layout->tail_lines * IX_LINE_POINTS - IX_MASK_POINTS;
+}
 
 static inline irisdex_kind ix_kind_of(const ix_layout *layout) {
     return (irisdex_kind){layout->shape.rows, layout->shape.cols, ix_encoder_name(layout->encoder),
@@ -52,7 +58,7 @@ static inline irisdex_kind ix_kind_of(const ix_layout *layout) {
 /* One bit for each point and each of 64 templates. Transposing one of its matrices turns it
  * into a line of 512 points for each template. */
 typedef struct {
-    _Alignas(IX_LINE) uint64_t matrices[IX_POINT_LINES][64][IX_WORDS];
+    _Alignas(IX_LINE) uint64_t matrices[IX_MOST_POINT_LINES][64][IX_WORDS];
 } ix_samples;
 
 /* Bit t is template t's. */

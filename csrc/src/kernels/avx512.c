@@ -15,6 +15,8 @@ INLINE vec tally(vec sum, vec x) { return sum + (vec)_mm512_popcnt_epi64((__m512
 
 #define tally_bytes(sum, x) ((sum) + (vec)_mm512_popcnt_epi8((__m512i)(x)))
 
+#define lane_sum(v) ((uint64_t)_mm512_reduce_add_epi64((__m512i)(v)))
+
 INLINE vec widen(vec sum) { return sum; }
 
 INLINE __m512i add_neighbours(vec a, vec b) {

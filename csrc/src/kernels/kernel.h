@@ -29,7 +29,7 @@ typedef struct {
 
 /* A step in a vote among a block's planes: each slot loses one for a 1 in any of the first
  * `zeros` planes and gains one for a 1 in any of the next `ones`; both are multiples of 8. Then,
- * unless `cut` is 0, the slots whose counter has reached it win. */
+ * unless `cut` is 0, the slots whose counter has reached it pass. */
 typedef struct {
     const uint16_t *offsets; /* of the planes in their block, in words */
     uint16_t zeros, ones, cut;
@@ -38,10 +38,34 @@ typedef struct {
 
 /* A number for each slot of a block, low bit first. */
 #define IX_COUNTER_BITS 11
+#define IX_COUNTER_MIDDLE (1 << (IX_COUNTER_BITS - 1))
 typedef struct {
     _Alignas(IX_LINE) uint64_t bits[IX_COUNTER_BITS][IX_WORDS];
-    uint64_t won[IX_WORDS];
+    uint64_t passed[IX_WORDS];
 } ix_counter;
+
+/* A slot of a block that has passed a window's vote. */
+typedef struct {
+    uint16_t lane, counter;
+    uint32_t window;
+} ix_survivor;
+
+/* A block's tails, each of one or two lines. A tail's last word tells which mask points it hides. */
+typedef struct {
+    const uint8_t *first;
+    size_t lines;
+} ix_tails;
+
+/* A survivor passes if, at any of the shifts and for either i,
+ *     agreeing - differing points + per_vote * counter + per_hidden[i] * hidden >= cuts[i]
+ * where `hidden` counts those of `mask_points` that its tail hides. */
+typedef struct {
+    ix_rows probe; /* its tail at each shift; three more may be read */
+    uint32_t shifts;
+    uint16_t points[IX_TILE]; /* that it has usable at each */
+    uint64_t mask_points;
+    float per_vote, per_hidden[2], cuts[2];
+} ix_tail_test;
 
 /* Memory to prefetch: from `at` on, IX_PREFETCHES times `step` bytes for each eight planes. */
 #define IX_PREFETCHES 4
@@ -80,6 +104,14 @@ typedef struct ix_kernels {
      * prefetches `ahead` and moves it on, unless that is NULL. */
     void (*vote)(const uint8_t *block, const ix_vote *votes, size_t count, bool first,
                  ix_ahead *ahead, ix_counter *counters);
+
+    /* Lists the selected slots that have passed each window's vote, and prefetches their tails. */
+    size_t (*list_survivors)(const ix_counter *counters, uint32_t windows, const uint64_t *selected,
+                             ix_tails tails, ix_survivor *out);
+
+    /* Keeps the survivors that pass their window's test, in order, and returns their number. */
+    size_t (*test_tails)(ix_tails tails, const ix_tail_test *tests, ix_survivor *survivors,
+                         size_t count);
 
     /* Eight 64 x 64 bit matrices at once: bit i of [j][w] swaps with bit j of [i][w]. */
     void (*transpose)(uint64_t matrix[64][IX_WORDS]);

@@ -19,8 +19,7 @@ INLINE ix_count count_late(ix_rows one, ix_rows other, unsigned bits, size_t byt
         } while ((at += VEC_BYTES) < end);
         sums += widen(d) | widen(n) << 32;
     }
-    uint64_t sum = 0;
-    for (unsigned lane = 0; lane < VEC_WORDS; lane++) sum += sums[lane];
+    uint64_t sum = lane_sum(sums);
     return (ix_count){(uint32_t)sum, (uint32_t)(sum >> 32)};
 }
 

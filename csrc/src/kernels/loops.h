@@ -8,6 +8,7 @@
  *   TALLY_RUN             how often that may be done before the sum could overflow
  *   widen(sum)            such a sum as one count in each 64-bit lane
  *   totals(v, out)        the sum over the lanes of each of HELD vectors
+ *   lane_sum(v)           the same for one vector, if it has a better way than the one below
  *   OWN_LOGIC             if it has better versions of the next three functions
  */
 
@@ -16,6 +17,14 @@ INLINE vec differing(vec a, vec b, vec mask) { return (a ^ b) & mask; }
 INLINE vec parity(vec a, vec b, vec c) { return a ^ b ^ c; }
 /* The carry of a full adder, given the sum that its third input made with a and b. */
 INLINE vec carry_of(vec a, vec b, vec sum) { return (a & b) | ((a ^ b) & ~sum); }
+#endif
+
+#ifndef lane_sum
+INLINE uint64_t lane_sum(vec v) {
+    uint64_t sum = 0;
+    UNROLL for (unsigned lane = 0; lane < VEC_WORDS; lane++) sum += v[lane];
+    return sum;
+}
 #endif
 
 #ifndef tally_bytes
@@ -29,12 +38,15 @@ INLINE vec carry_of(vec a, vec b, vec sum) { return (a & b) | ((a ^ b) & ~sum); 
 #include "lag_loops.h"
 #include "paper_loops.h"
 #include "slip_loops.h"
+#include "tail_loops.h"
 
 const ix_kernels TABLE = {
     .name = NAME,
     .count = count_tile,
     .sift = sift,
     .vote = vote,
+    .list_survivors = list_survivors,
+    .test_tails = test_tails,
     .transpose = transpose,
     .checksum = checksum,
     .count_lagged = count_lagged,

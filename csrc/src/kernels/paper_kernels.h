@@ -17,13 +17,13 @@ typedef struct {
     uint32_t first, words; /* where it lies in a probe's words */
     uint32_t bits;         /* in this window */
     uint32_t end;          /* in this one and all before */
-} ix_window;
+} ix_bit_window;
 
 /* A template at one of the probe's shifts, and its counts so far. */
 typedef struct {
     uint32_t slot, row, differing, overlap;
     double score;
-} ix_survivor;
+} ix_contender;
 
 typedef struct {
     /* Reads each column of `height` rows, at one byte a bit, as a number. */
@@ -36,11 +36,11 @@ typedef struct {
     /* Compares at most 64 shifts of a probe with one group, which may have masks only if the
      * probe has. A count is d in the low half and, with masks, n in the high half. Bit s of
      * passed[i] is set if template i at shift s scores at most `cut`, and for few others. */
-    void (*first_window)(ix_words probe, size_t shifts, ix_words group, ix_window window,
+    void (*first_window)(ix_words probe, size_t shifts, ix_words group, ix_bit_window window,
                          double cut, uint64_t (*counts)[IX_GROUP], uint64_t passed[IX_GROUP]);
 
     /* Adds a later window to each survivor's counts. `tails` starts at that window. */
-    void (*next_window)(ix_words probe, ix_words tails, ix_window window, ix_survivor *survivors,
+    void (*next_window)(ix_words probe, ix_words tails, ix_bit_window window, ix_contender *survivors,
                         size_t count);
 } ix_paper_kernels;
 

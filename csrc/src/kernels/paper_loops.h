@@ -101,7 +101,7 @@ INLINE void first_window_of(enum masking masking, size_t words, ix_words probe, 
 
 /* A constant number of words keeps the group in registers. */
 INLINE void first_window_as(enum masking masking, ix_words probe, size_t shifts, ix_words group,
-                            ix_window window, double cut, uint64_t (*counts)[IX_GROUP],
+                            ix_bit_window window, double cut, uint64_t (*counts)[IX_GROUP],
                             uint64_t *passed) {
 #define WITH(words)                                                                             \
     first_window_of(masking, words, probe, shifts, group.codes, group.masks, window.bits, cut,  \
@@ -116,7 +116,7 @@ INLINE void first_window_as(enum masking masking, ix_words probe, size_t shifts,
 #undef WITH
 }
 
-static void first_window(ix_words probe, size_t shifts, ix_words group, ix_window window,
+static void first_window(ix_words probe, size_t shifts, ix_words group, ix_bit_window window,
                          double cut, uint64_t (*counts)[IX_GROUP], uint64_t passed[IX_GROUP]) {
     if (group.masks) {
         first_window_as(BOTH_MASKS, probe, shifts, group, window, cut, counts, passed);
@@ -127,7 +127,7 @@ static void first_window(ix_words probe, size_t shifts, ix_words group, ix_windo
     }
 }
 
-static void next_window(ix_words probe, ix_words tails, ix_window window, ix_survivor *survivors,
+static void next_window(ix_words probe, ix_words tails, ix_bit_window window, ix_contender *survivors,
                         size_t count) {
     enum { AHEAD = 48 };
     for (size_t i = 0; i < count; i++) {

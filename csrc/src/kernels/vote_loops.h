@@ -85,8 +85,8 @@ INLINE void vote_each(const uint8_t *block, const ix_vote *votes, size_t count, 
             UNROLL for (int bit = 0; bit < IX_COUNTER_BITS; bit++) {
                 store(&counters[i].bits[bit][word], counter[bit]);
             }
-            vec won = first ? (vec){0} : load(&counters[i].won[word]);
-            store(&counters[i].won[word], one.cut ? won | reaches(counter, one.cut) : won);
+            vec passed = first ? (vec){0} : load(&counters[i].passed[word]);
+            store(&counters[i].passed[word], one.cut ? passed | reaches(counter, one.cut) : passed);
         }
     }
 }

@@ -11,7 +11,7 @@
 #include "score/probe.h"
 
 typedef struct {
-    ix_survivor *items;
+    ix_contender *items;
     size_t count, room;
 } survivors;
 
@@ -39,7 +39,7 @@ struct search {
     irisdex_step *steps;
 };
 
-static double partial_score(const ix_survivor *one, uint32_t bits) {
+static double partial_score(const ix_contender *one, uint32_t bits) {
     double whole = one->overlap == bits ? bits : sqrt((double)IX_MAX(one->overlap, 1) * bits);
     return 0.5 - (0.5 * one->overlap - one->differing) / whole;
 }
@@ -66,7 +66,7 @@ static ix_words stored_words(const irisdex_sorted *sorted, const ix_pages *parts
 }
 
 static int by_slot(const void *a, const void *b) {
-    const ix_survivor *x = a, *y = b;
+    const ix_contender *x = a, *y = b;
     return (x->slot > y->slot) - (x->slot < y->slot);
 }
 
@@ -75,7 +75,7 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
     worker *self = context;
     const irisdex_sorted *sorted = self->all->sorted;
     const irisdex_exclusion *rule = &self->all->rule;
-    ix_window window = sorted->windows[0];
+    ix_bit_window window = sorted->windows[0];
     ix_words heads = stored_words(sorted, sorted->heads, window.words * (size_t)IX_GROUP);
     uint32_t shifts = self->rolled.shifts;
     size_t share = IX_CEIL_DIV(sorted->groups, self->all->parts);
@@ -105,8 +105,8 @@ static irisdex_status scan_part(void *context, ix_member member, uint64_t part) 
                 for (uint64_t left = passed[lane]; left; left &= left - 1) {
                     uint32_t shift = (uint32_t)__builtin_ctzll(left);
                     uint64_t count = counts[shift][lane];
-                    ix_survivor *next = &list.items[list.count++];
-                    *next = (ix_survivor){
+                    ix_contender *next = &list.items[list.count++];
+                    *next = (ix_contender){
                         (uint32_t)group * IX_GROUP + lane, row + shift, (uint32_t)count,
                         self->probe.masks ? (uint32_t)(count >> 32) : window.bits, 0};
                     next->score = partial_score(next, window.end);
@@ -137,7 +137,7 @@ static irisdex_status scan_first_window(worker *self) {
     return IRISDEX_OK;
 }
 
-static irisdex_candidate candidate_of(const worker *self, const ix_survivor *one) {
+static irisdex_candidate candidate_of(const worker *self, const ix_contender *one) {
     int32_t shift = (int32_t)one->row - self->all->options.max_shift;
     return (irisdex_candidate){one->score, one->slot, shift};
 }
@@ -162,7 +162,7 @@ static irisdex_candidate next_template(const worker *self, size_t *at) {
 /* Applies the exclusion criterion to a list that is not empty. */
 static void reject(const worker *self, size_t window, irisdex_step *step) {
     survivors *list = self->lists;
-    ix_survivor *items = list->items;
+    ix_contender *items = list->items;
     irisdex_candidate leader = candidate_of(self, items);
     for (size_t i = 1; i < list->count; i++) {
         if (items[i].score <= leader.score && ahead(candidate_of(self, &items[i]), leader)) {
@@ -188,11 +188,11 @@ static void reject(const worker *self, size_t window, irisdex_step *step) {
     for (size_t i = 1; i < kept; i++) step->templates += items[i].slot != items[i - 1].slot;
 }
 
-static void add_window(const worker *self, ix_window window) {
+static void add_window(const worker *self, ix_bit_window window) {
     const irisdex_sorted *sorted = self->all->sorted;
     size_t head = sorted->windows[0].words, count = self->lists->count;
     ix_words tails = stored_words(sorted, sorted->tails, sorted->words - head);
-    ix_survivor *items = self->lists->items;
+    ix_contender *items = self->lists->items;
     self->rolled.kernel->papers.next_window(self->probe, words_from(tails, window.first - head),
                                             window, items, count);
     for (size_t i = 0; i < count; i++) items[i].score = partial_score(&items[i], window.end);

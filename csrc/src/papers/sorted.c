@@ -47,7 +47,7 @@ static irisdex_status lay_out(irisdex_sorted *sorted, const uint32_t *order, con
     if (!sorted->windows) return IX_NO_MEMORY;
     for (size_t w = 0; w < sorted->window_count; w++) {
         uint32_t bits = ends[w] - (w ? ends[w - 1] : 0), words = IX_CEIL_DIV(bits, 64);
-        sorted->windows[w] = (ix_window){(uint32_t)sorted->words, words, bits, ends[w]};
+        sorted->windows[w] = (ix_bit_window){(uint32_t)sorted->words, words, bits, ends[w]};
         sorted->words += words;
     }
     sorted->step = IX_CEIL_DIV(sorted->words, IX_WORDS) * IX_WORDS;

@@ -9,7 +9,7 @@ enum { IX_SORTED_CODES, IX_SORTED_MASKS };
 
 struct irisdex_sorted {
     ix_shape shape;
-    ix_window *windows;
+    ix_bit_window *windows;
     size_t window_count;
     size_t words;      /* of one sorted template */
     size_t step;       /* the same, padded to whole lines */

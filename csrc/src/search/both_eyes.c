@@ -7,9 +7,9 @@
 #include "evidence/fusion.h"
 #include "index/integrity.h"
 
-#define FILTER_BITS 16       /* of an id's hash, that tell most ids from the wanted ones at once */
+#define FILTER_BITS 16 /* of an id's hash, that tell most ids from the wanted ones at once */
 #define HITS_A_TASK 64
-#define FUSING_TIME 20e3     /* nanoseconds for one hit */
+#define FUSING_TIME 20e3 /* nanoseconds for one hit */
 
 /* ---- Each person's slots. An index keeps no list of them, so one pass finds them all. ---- */
 
@@ -201,13 +201,13 @@ static irisdex_status fuse_all(fusing *all) {
     uint32_t threads = ix_threads_for((double)count * FUSING_TIME, request->options.threads);
     all->rolled = calloc(threads, sizeof *all->rolled);
     if (!all->rolled) return IX_NO_MEMORY;
-    irisdex_status status = ix_run(&(ix_job){
-        .run = run_task,
-        .context = all,
-        .tasks = IX_CEIL_DIV(count, HITS_A_TASK),
-        .threads = threads,
-        .progress = request->options.progress ? report_done : NULL,
-        .progress_context = (void *)request});
+    irisdex_status status =
+        ix_run(&(ix_job){.run = run_task,
+                         .context = all,
+                         .tasks = IX_CEIL_DIV(count, HITS_A_TASK),
+                         .threads = threads,
+                         .progress = request->options.progress ? report_done : NULL,
+                         .progress_context = (void *)request});
     for (uint32_t i = 0; i < threads; i++) ix_probe_free(&all->rolled[i]);
     free(all->rolled);
     return status;

@@ -1,193 +1,180 @@
 #include "search/cascade.h"
 
-#include <string.h>
+#include <stdlib.h>
 
+#include "base/heap.h"
 #include "index/integrity.h"
 
-irisdex_status ix_cascade_vote(ix_cascade *queries, size_t count, uint64_t block) {
-    const ix_cascade *first = NULL;
+static const irisdex_index *index_of(const ix_cascade *cascade) {
+    return cascade->query.request->index;
+}
+
+static unsigned count_lanes(const ix_lanes *lanes) {
+    unsigned count = 0;
+    for (unsigned w = 0; w < IX_WORDS; w++) count += ix_ones(lanes->words[w]);
+    return count;
+}
+
+/* ---- Step 1 ---- */
+
+/* Leaves out the slots before the query's first. */
+static ix_lanes covered_lanes(const ix_query *query, uint64_t block, const ix_lanes *selected) {
+    ix_lanes lanes = *selected;
+    uint64_t slot = block * IRISDEX_BLOCK;
+    for (unsigned w = 0; w < IX_WORDS && slot < query->first_slot; w++, slot += 64) {
+        uint64_t earlier = query->first_slot - slot;
+        lanes.words[w] &= earlier < 64 ? UINT64_MAX << earlier : 0;
+    }
+    return lanes;
+}
+
+static irisdex_status list_survivors(ix_cascade *cascade, const ix_counter *counters,
+                                     uint64_t block, const ix_lanes *selected) {
+    const ix_plan *plan = &cascade->plan;
+    const irisdex_index *index = index_of(cascade);
+    ix_survivors *list = &cascade->latest;
+    list->block = block, list->selected = covered_lanes(&cascade->query, block, selected);
+    size_t most = (size_t)plan->window_count * IRISDEX_BLOCK;
+    if (list->capacity < most) {
+        IX_TRY(ix_reserve(&list->items, &list->capacity, most, sizeof *list->items));
+    }
+    ix_tails tails = {ix_tail(index, block * IRISDEX_BLOCK), index->layout.tail_lines};
+    list->count = cascade->query.probe.kernel->list_survivors(
+        counters, plan->window_count, list->selected.words, tails, list->items);
+    list->crowded = list->count > most * 3 / 4;
+    cascade->query.work_bits +=
+        IX_MIN(index->view.slots - block * IRISDEX_BLOCK, IRISDEX_BLOCK) * plan->vote_bits;
+    return IRISDEX_OK;
+}
+
+irisdex_status ix_cascade_vote(ix_cascade *cascades, size_t count, uint64_t block,
+                               const ix_lanes *selected) {
+    ix_cascade *first = NULL;
     uint32_t points = 0;
-    for (size_t i = count; i--;) {
-        if (queries[i].cascaded) first = &queries[i], points = IX_MAX(points, first->plan.points);
+    for (ix_cascade *each = cascades + count; each-- > cascades;) {
+        if (each->planned) first = each, points = IX_MAX(points, each->plan.points);
     }
     if (!first) return IRISDEX_OK;
-    IX_TRY(ix_verify_block(first->query.request->index, block, IX_SKETCHES_PART));
+    const irisdex_index *index = index_of(first);
+    IX_TRY(ix_verify_block(index, block, IX_SKETCHES_PART));
 
-    /* The next block's planes load at an even pace during the first query's votes. */
-    const uint8_t *planes = ix_item(first->query.request->index, IRISDEX_PLANES, block);
-    const uint8_t *next = planes + IX_BLOCK_LINES * IX_LINE;
-    size_t bytes = (IX_FIRST_CODE_PLANE + points) * IX_LINE;
-    size_t step = bytes / (first->plan.vote_bits / 8 * IX_PREFETCHES + 1);
+    /* The next block's planes load at an even pace during the first probe's votes. */
+    const uint8_t *planes = ix_item(index, IRISDEX_PLANES, block);
+    const uint8_t *next = planes + index->layout.item_bytes[IRISDEX_PLANES];
+    const uint8_t *end = next + (IX_FIRST_CODE_PLANE + points) * IX_LINE;
+    if (first->plan.steps == first->plan.slabs) next += IX_FIRST_CODE_PLANE * IX_LINE;
+    size_t step = (size_t)(end - next) / (first->plan.vote_bits / 8 * IX_PREFETCHES + 1);
     ix_ahead ahead = {next, IX_MIN(step, IX_LINE)};
 
-    for (uint32_t slab = 0; slab <= IX_CEIL_DIV(points, IX_SLAB_POINTS); slab++) {
-        for (const ix_cascade *query = first; query < queries + count; query++) {
-            const ix_plan *plan = &query->plan;
-            if (!query->cascaded || slab > plan->slabs) continue;
-            query->query.probe.kernel->vote(planes, plan->votes + slab * plan->window_count,
-                                      plan->window_count, !slab, query == first ? &ahead : NULL,
-                                      plan->counters);
+    uint32_t slabs = IX_CEIL_DIV(points, IX_SLAB_POINTS);
+    for (uint32_t slab = 0; slab < slabs; slab++) {
+        for (ix_cascade *each = first; each < cascades + count; each++) {
+            const ix_plan *plan = &each->plan;
+            if (!each->planned || slab >= plan->slabs) continue;
+            /* With one slab nobody's counters wait, so one set stays in the cache for all. */
+            ix_counter *counters = slabs == 1 ? first->plan.counters : plan->counters;
+            bool last = slab + 1 == plan->slabs;
+            for (uint32_t at = slab; at < (last ? plan->steps : slab + 1); at++) {
+                each->query.probe.kernel->vote(planes, plan->votes + at * plan->window_count,
+                                               plan->window_count, !at,
+                                               each == first ? &ahead : NULL, counters);
+            }
+            if (last) IX_TRY(list_survivors(each, counters, block, selected));
         }
     }
-    for (; ahead.at < next + bytes; ahead.at += IX_LINE) __builtin_prefetch(ahead.at);
+    for (; ahead.at < end; ahead.at += IX_LINE) __builtin_prefetch(ahead.at);
     return IRISDEX_OK;
 }
 
-static irisdex_status confirm(ix_cascade *query, uint64_t slot, uint32_t window) {
-    const irisdex_index *index = query->query.request->index;
+/* ---- Steps 3 and 4 ---- */
+
+static irisdex_status confirm(ix_cascade *cascade, uint64_t slot, uint32_t window) {
+    const irisdex_index *index = index_of(cascade);
+    ix_query *query = &cascade->query;
     ix_entry entry = ix_entry_at(index, slot);
-    if (!ix_query_covers(&query->query, slot, entry)) return IRISDEX_OK;
+    if (!ix_query_covers(query, slot, entry)) return IRISDEX_OK;
+    if (cascade->scored_block != slot / IRISDEX_BLOCK) {
+        cascade->scored_block = slot / IRISDEX_BLOCK, cascade->scored = (ix_lanes){{0}};
+    }
+    if (ix_has_lane(&cascade->scored, slot % IRISDEX_BLOCK)) return IRISDEX_OK;
+
     IX_TRY(ix_verify_slot(index, slot));
-    ix_probe *probe = &query->query.probe;
-    query->query.work_bits += (uint64_t)IX_MIN(probe->shifts, IX_TILE) * probe->shape.bits;
-    /* The threshold, not the cutoff, which depends on how the threads share the work. */
-    bool passes =
-        ix_passes_near(probe, ix_stored(index, slot, entry), query->plan.windows[window].first,
-                       ix_score_bound(probe, ix_first_cutoff(&query->query)));
-    return passes ? ix_score_slot(&query->query, slot, entry) : IRISDEX_OK;
+    ix_probe *probe = &query->probe;
+    query->work_bits += (uint64_t)IX_MIN(probe->shifts, IX_TILE) * probe->shape.bits;
+    /* Not the query's own cutoff, which depends on how the threads share the work. */
+    ix_bound bound = ix_score_bound(probe, cascade->plan.cutoff);
+    if (!ix_passes_near(probe, ix_stored(index, slot, entry), cascade->plan.first_rows[window],
+                        bound)) {
+        return IRISDEX_OK;
+    }
+    cascade->scored.words[slot / 64 % IX_WORDS] |= UINT64_C(1) << slot % 64;
+    return ix_score_slot(query, slot, entry);
 }
 
-static irisdex_status confirm_finalists(ix_cascade *query) {
-    const struct ix_finalist *finalists = query->finalists;
-    size_t count = query->finalist_count;
-    query->finalist_count = 0;
-    for (size_t i = 0; i < count; i++) ix_warm_slot(query->query.request->index, finalists[i].slot);
-    /* Window by window, so that those rows of the probe stay in the nearest cache. */
-    for (uint32_t window = 0; count && window < query->plan.window_count; window++) {
-        for (size_t i = 0; i < count; i++) {
-            if (finalists[i].window == window) IX_TRY(confirm(query, finalists[i].slot, window));
-        }
+static irisdex_status confirm_finalists(ix_cascade *cascade) {
+    const struct ix_finalist *finalists = cascade->finalists;
+    size_t count = cascade->finalist_count;
+    cascade->finalist_count = 0;
+    for (size_t i = 0; i < count; i++) ix_warm_slot(index_of(cascade), finalists[i].slot);
+    for (size_t i = 0; i < count; i++) {
+        IX_TRY(confirm(cascade, finalists[i].slot, finalists[i].window));
     }
     return IRISDEX_OK;
 }
 
-static irisdex_status add_finalist(ix_cascade *query, uint64_t slot, uint32_t window) {
-    query->finalists[query->finalist_count++] = (struct ix_finalist){slot, window};
-    return query->finalist_count == IX_WARM ? confirm_finalists(query) : IRISDEX_OK;
+/* ---- Step 2 ---- */
+
+/* Whether scoring a block whole is quicker than confirming so many finalists, as when its codes
+ * are very alike or mostly masked. */
+static bool is_crowded(const ix_cascade *cascade, const ix_survivors *list, size_t finalists) {
+    if (finalists < IX_WARM) return false;
+    const ix_probe *probe = &cascade->query.probe;
+    double whole = count_lanes(&list->selected) * ix_exact_cost(&probe->shape, probe->max_shift);
+    return (double)finalists * ix_finalist_cost(probe) > whole;
 }
 
-/* The best lead of each of IX_TILE tails over a window's shifts. */
-static void lead_tails(const ix_cascade *query, const ix_shift_window *window, const void *tails,
-                       int32_t leads[IX_TILE]) {
-    size_t skip = (window->first + IX_OVERHANG) * (size_t)IX_LINE;
-    ix_rows probe = {query->plan.tails.codes + skip, query->plan.tails.masks + skip};
-    ix_count counts[IX_TILE][IX_TILE];
-    query->query.probe.kernel->count(probe, window->shifts, (ix_rows){tails, NULL}, IX_LINE, 0,
-                               (ix_rows){0}, counts);
-    for (int i = 0; i < IX_TILE; i++) leads[i] = -IX_TAIL_POINTS;
-    for (uint32_t s = 0; s < window->shifts; s++) {
-        for (int i = 0; i < IX_TILE; i++) {
-            int32_t lead = (int32_t)counts[s][i].overlap - 2 * (int32_t)counts[s][i].differing;
-            leads[i] = IX_MAX(leads[i], lead);
-        }
+static irisdex_status test_tails(ix_cascade *cascade, ix_survivors *list) {
+    size_t count = list->count;
+    if (!count) return IRISDEX_OK;
+    list->count = 0;
+    const irisdex_index *index = index_of(cascade);
+    ix_query *query = &cascade->query;
+    if (!list->crowded) {
+        ix_tails tails = {ix_tail(index, list->block * IRISDEX_BLOCK), index->layout.tail_lines};
+        query->work_bits += count * cascade->plan.tail_bits;
+        count = query->probe.kernel->test_tails(tails, cascade->plan.tests, list->items, count);
     }
-}
-
-/* Empties a window's queue. Bit i is set if its i-th winner is a finalist. */
-static uint32_t judge_tails(ix_cascade *query, ix_shift_window *window) {
-    uint32_t count = window->queued, finalists = 0;
-    if (!count) return 0;
-    window->queued = 0;
-    query->query.work_bits += count * window->shifts * IX_TAIL_POINTS;
-    _Alignas(IX_LINE) uint64_t tails[IX_QUEUE][IX_WORDS];
-    int32_t leads[IX_QUEUE];
-    for (uint32_t i = 0; i < IX_QUEUE; i++) {
-        memcpy(tails[i], ix_tail(query->query.request->index, window->slots[i < count ? i : 0]), IX_LINE);
+    if (list->crowded || is_crowded(cascade, list, count)) {
+        return ix_score_block(query, list->block, &list->selected);
     }
-    for (uint32_t i = 0; i < count; i += IX_TILE) lead_tails(query, window, tails[i], leads + i);
-    for (uint32_t i = 0; i < count; i++) {
-        float hidden = (float)ix_ones(tails[i][IX_TAIL_MASK_WORD] & window->mask_points);
-        float votes = (float)window->counts[i] + (float)leads[i] / 2;
-        for (int chance = 0; chance < IX_CHANCES; chance++) {
-            bool passes = votes + window->weights[chance] * hidden >= window->cuts[chance];
-            finalists |= (uint32_t)passes << i;
-        }
-    }
-    return finalists;
-}
-
-static irisdex_status hear_tails(ix_cascade *query, uint32_t number) {
-    ix_shift_window *window = &query->plan.windows[number];
-    for (uint32_t left = judge_tails(query, window); left; left &= left - 1) {
-        IX_TRY(add_finalist(query, window->slots[__builtin_ctz(left)], number));
+    for (size_t i = 0; i < count; i++) {
+        uint64_t slot = list->block * IRISDEX_BLOCK + list->items[i].lane;
+        cascade->finalists[cascade->finalist_count++] =
+            (struct ix_finalist){slot, list->items[i].window};
+        if (cascade->finalist_count == IX_WARM) IX_TRY(confirm_finalists(cascade));
     }
     return IRISDEX_OK;
 }
 
-irisdex_status ix_cascade_drain(ix_cascade *query) {
-    if (!query->cascaded) return IRISDEX_OK;
-    for (uint32_t i = 0; i < query->plan.window_count; i++) IX_TRY(hear_tails(query, i));
-    return confirm_finalists(query);
-}
-
-static uint16_t count_of(const ix_counter *counter, unsigned lane) {
-    unsigned count = 0;
-    for (int bit = 0; bit < IX_COUNTER_BITS; bit++) {
-        count |= (unsigned)(counter->bits[bit][lane / 64] >> lane % 64 & 1) << bit;
-    }
-    return (uint16_t)count;
-}
-
-static void enqueue(ix_shift_window *window, const ix_counter *counter, uint64_t slot) {
-    window->slots[window->queued] = slot;
-    window->counts[window->queued++] = count_of(counter, slot % IRISDEX_BLOCK);
-}
-
-/* Whether a block has so many finalists that scoring it whole is quicker, as when its codes are
- * very alike or mostly masked. Its first few slots stand for all. */
-static bool is_crowded(ix_cascade *query, uint64_t first, uint64_t slots) {
-    const ix_plan *plan = &query->plan;
-    uint64_t sampled = IX_MIN(slots, IX_QUEUE), lanes = (UINT64_C(1) << sampled) - 1;
-    double most = plan->most_finalists * IX_QUEUE, winners = 0, finalists = 0;
-    for (uint32_t i = 0; i < plan->window_count; i++) {
-        winners += ix_ones(plan->counters[i].won[0] & lanes);
-    }
-    for (uint32_t i = 0; i < plan->window_count && winners > most && finalists <= most; i++) {
-        ix_shift_window trial = plan->windows[i];
-        trial.queued = 0;
-        for (uint64_t left = plan->counters[i].won[0] & lanes; left; left &= left - 1) {
-            enqueue(&trial, &plan->counters[i], first + (unsigned)__builtin_ctzll(left));
-        }
-        finalists += ix_ones(judge_tails(query, &trial));
-    }
-    return finalists > most;
-}
-
-/* Lists the set bits of a line, which are few. Which words hold one is unpredictable, so words
- * wait in a ring and no branch asks. */
-static unsigned list_lanes(const uint64_t line[IX_WORDS], uint16_t *lanes) {
-    uint64_t left[IX_WORDS];
-    unsigned ring[2 * IX_WORDS], head = 0, tail = 0;
-    for (unsigned w = 0; w < IX_WORDS; w++) {
-        ring[tail] = w;
-        tail += (left[w] = line[w]) != 0;
-    }
-    for (; head != tail; head++) {
-        unsigned w = ring[head % (2 * IX_WORDS)];
-        lanes[head] = (uint16_t)(64 * w + (unsigned)__builtin_ctzll(left[w]));
-        ring[tail % (2 * IX_WORDS)] = w;
-        tail += (left[w] &= left[w] - 1) != 0;
-    }
-    return head;
-}
-
-irisdex_status ix_cascade_collect(ix_cascade *query, uint64_t block, const ix_lanes *selected) {
-    const ix_plan *plan = &query->plan;
-    uint64_t first = block * IRISDEX_BLOCK;
-    uint64_t slots = IX_MIN(query->query.request->index->view.slots - first, IRISDEX_BLOCK);
-    query->query.work_bits += slots * plan->vote_bits;
-    if (is_crowded(query, first, slots)) return ix_score_block(&query->query, block, selected);
-
-    for (uint32_t number = 0; number < plan->window_count; number++) {
-        ix_shift_window *window = &plan->windows[number];
-        uint16_t lanes[IRISDEX_BLOCK];
-        unsigned count = list_lanes(plan->counters[number].won, lanes);
-        for (unsigned i = 0; i < count; i++) {
-            if (!ix_has_lane(selected, lanes[i])) continue;
-            if (window->queued == IX_QUEUE) IX_TRY(hear_tails(query, number));
-            __builtin_prefetch(ix_tail(query->query.request->index, first + lanes[i]));
-            enqueue(window, &plan->counters[number], first + lanes[i]);
-        }
-    }
+irisdex_status ix_cascade_advance(ix_cascade *cascade) {
+    IX_TRY(test_tails(cascade, &cascade->earlier));
+    ix_survivors emptied = cascade->earlier;
+    cascade->earlier = cascade->latest, cascade->latest = emptied;
     return IRISDEX_OK;
+}
+
+irisdex_status ix_cascade_drain(ix_cascade *cascade) {
+    IX_TRY(test_tails(cascade, &cascade->earlier));
+    IX_TRY(confirm_finalists(cascade));
+    cascade->scored = (ix_lanes){{0}};
+    return IRISDEX_OK;
+}
+
+void ix_cascade_free(ix_cascade *cascade) {
+    ix_probe_free(&cascade->query.probe);
+    free(cascade->query.weighed.hits.items);
+    free(cascade->query.closest.hits.items);
+    ix_plan_free(&cascade->plan);
+    free(cascade->latest.items);
+    free(cascade->earlier.items);
 }

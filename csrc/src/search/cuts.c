@@ -20,43 +20,43 @@ static double lead_at(ix_goal goal, double visible) {
     return goal.lead * (goal.plain ? visible : sqrt(visible));
 }
 
-/* The visible share at which a chance starts, and the one before it ends. */
-static double start_of(ix_goal goal, int chance) {
-    static const double ABOVE_LEAST[IX_CHANCES + 1] = {1, 0.4, 0};
-    return goal.least_visible + (1 - goal.least_visible) * ABOVE_LEAST[chance];
+/* The visible share at which a range starts, and the one before it ends. */
+static double start_of(ix_goal goal, int range) {
+    static const double ABOVE_LEAST[IX_RANGES + 1] = {1, 0.4, 0};
+    return goal.least_visible + (1 - goal.least_visible) * ABOVE_LEAST[range];
 }
 
 /* Standard deviations between a cut and the mean of a pair just at the threshold. Bits that are
  * steady over a wide window agree more often than the rest in real pairs, which makes up for a
  * smaller margin. A low threshold has many pairs close to it, and can afford a larger one. A pair
  * has to pass two cuts, so each gets a little more. */
-static double margin_of(ix_goal goal, ix_poll poll) {
-    double for_width = IX_MAX(2.8 - 0.2 * poll.width, 2.05);
+static double margin_of(ix_goal goal, ix_sample_size sample) {
+    double for_width = IX_MAX(2.8 - 0.2 * sample.width, 2.05);
     double for_threshold = IX_MIN(IX_MAX(15 * (0.35 - goal.threshold), 0), 0.8);
-    return for_width + for_threshold + (poll.last ? 0.35 : 0.15);
+    return for_width + for_threshold + (sample.with_tail ? 0.35 : 0.15);
 }
 
-double ix_mask_votes(ix_goal goal, ix_poll poll, int chance) {
-    double high = start_of(goal, chance), low = start_of(goal, chance + 1);
-    if (!poll.mask_points || high <= low) return 0;
-    return poll.voters / 2 * (lead_at(goal, high) - lead_at(goal, low)) / (high - low);
+double ix_credit(ix_goal goal, ix_sample_size sample, int range) {
+    double high = start_of(goal, range), low = start_of(goal, range + 1);
+    if (!sample.mask_points || high <= low) return 0;
+    return sample.points / 2 * (lead_at(goal, high) - lead_at(goal, low)) / (high - low);
 }
 
-double ix_cut(ix_goal goal, ix_poll poll, int chance, double mask_votes) {
-    double high = start_of(goal, chance), low = start_of(goal, chance + 1), cut = INFINITY;
-    double repeats = IX_MAX(1.125 * mask_votes / IX_MAX(poll.mask_points, 1), 1);
+double ix_cut(ix_goal goal, ix_sample_size sample, int range, double credit) {
+    double high = start_of(goal, range), low = start_of(goal, range + 1), cut = INFINITY;
+    double repeats = IX_MAX(1.125 * credit / IX_MAX(sample.mask_points, 1), 1);
     for (int step = 0; step <= OVERLAP_STEPS; step++) {
         double visible = low + (high - low) * step / OVERLAP_STEPS, lead = lead_at(goal, visible);
-        double mean = poll.voters * (1 + lead) / 2 + mask_votes * (1 - visible);
-        double variance = 1 + poll.voters * (1 - lead * lead) / 4 +
-                          mask_votes * repeats * visible * (1 - visible);
-        cut = IX_MIN(cut, mean - margin_of(goal, poll) * sqrt(variance));
+        double mean = sample.points * (1 + lead) / 2 + credit * (1 - visible);
+        double variance =
+            1 + sample.points * (1 - lead * lead) / 4 + credit * repeats * visible * (1 - visible);
+        cut = IX_MIN(cut, mean - margin_of(goal, sample) * sqrt(variance));
     }
     return cut;
 }
 
-double ix_impostor_share(ix_poll poll, double mask_votes, double cut) {
-    double mean = poll.voters / 2 + USUALLY_MASKED * mask_votes;
-    double variance = 1 + (poll.voters * (1 + poll.voters / USUAL_FREEDOM) + mask_votes) / 4;
+double ix_impostor_share(ix_sample_size sample, double credit, double cut) {
+    double mean = sample.points / 2 + USUALLY_MASKED * credit;
+    double variance = 1 + (sample.points * (1 + sample.points / USUAL_FREEDOM) + credit) / 4;
     return erfc((cut - mean) / sqrt(2 * variance)) / 2;
 }

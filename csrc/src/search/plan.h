@@ -1,53 +1,101 @@
-/* Fits the cascade to one probe and threshold: which planes vote, and where the cuts lie.
- *
- * The shifts are split into windows. A lattice point votes in a window if the probe's bit there
- * is usable and the same at all the window's shifts, so that one vote serves them all.
- */
+/* What the cascade does for one probe: which planes vote in which window, and where the cuts lie.
+ * cascade.h defines the terms. A search with a threshold gets its plan from threshold_plan.c, and
+ * any other from funnel_plan.c. Both build it with the functions below. */
 #ifndef IX_PLAN_H
 #define IX_PLAN_H
 
+#include "evidence/evidence.h"
 #include "index/sketch.h"
 #include "score/probe.h"
-#include "search/cuts.h"
 
 /* Planes are taken a slab at a time for all windows, so that they stay in the nearest cache. */
 #define IX_SLAB_POINTS 512
 
-#define IX_QUEUE 16
-#define IX_OVERHANG 1
+#define IX_MOST_CREDIT 256
+
+enum { IX_PLANE_WORDS = IX_PLANE_POINTS / 64, IX_SLABS = IX_PLANE_POINTS / IX_SLAB_POINTS };
+
+/* Nanoseconds on a usual core. They only steer speed, and are the same for all kernels so that all
+ * take the same decisions. */
+#define IX_VOTE_TIME 0.7    /* to add one plane of a block */
+#define IX_LOAD_TIME 1.3    /* to load one from memory */
+#define IX_TAIL_TIME 15.0   /* to compare a survivor's tail */
+#define IX_FETCH_TIME 230.0 /* to reach a template */
 
 typedef struct {
-    uint32_t first, shifts; /* the probe's rows */
-
-    /* A winner's counter, half its tail's lead and some weight for each of these mask points
-     * that it hides must reach the cut of one of the chances. */
-    uint64_t mask_points;
-    float weights[IX_CHANCES], cuts[IX_CHANCES];
-
-    /* Winners whose tails are being loaded. */
-    uint32_t queued;
-    uint16_t counts[IX_QUEUE];
-    uint64_t slots[IX_QUEUE];
-} ix_shift_window;
-
-typedef struct {
-    uint32_t window_count, points, slabs;
-    ix_shift_window *windows;
+    uint32_t window_count, points;
+    uint32_t slabs, steps; /* a step is a vote in each window; those after the slabs add credit */
+    ix_vote *votes;        /* step after step */
     ix_counter *counters;  /* one a window */
-    ix_vote *votes;        /* one a window for each slab, then for the second chance */
-    ix_rows tails;         /* the probe's, a line for each of `sketches` */
-    uint64_t vote_bits;    /* compared for each slot */
-    double cost;           /* expected nanoseconds for each slot */
-    double most_finalists; /* for each slot, that take less time than the exact scan */
+    ix_tail_test *tests;   /* one a window */
+    uint32_t *first_rows;  /* one a window: the probe's rows at which its finalists are compared */
+    double cutoff;         /* that a finalist's score must reach at those */
 
-    struct ix_sketch *sketches; /* the probe's, at each shift and in its overhang */
-    uint16_t *offsets;
+    uint64_t vote_bits, tail_bits; /* compared for each slot, and for each survivor */
+    double cost;                   /* expected nanoseconds for each slot */
+
+    /* The probe's own sketch at each shift from -max_shift - 1 to max_shift + 1. */
+    const ix_layout *layout;
+    struct ix_probe_planes {
+        uint64_t code[IX_PLANE_WORDS], mask[IX_PLANE_WORDS];
+    } *planes;
+    ix_rows tails;
+    uint16_t *tail_points; /* that are usable */
+    uint16_t *offsets;     /* room for the votes' lists */
 } ix_plan;
 
 /* Free the plan even if this fails. */
-irisdex_status ix_plan_init(ix_plan *plan, const ix_probe *probe);
+irisdex_status ix_plan_init(ix_plan *plan, const ix_layout *layout, const ix_probe *probe);
 void ix_plan_free(ix_plan *plan);
 
-void ix_plan_make(ix_plan *plan, const ix_layout *layout, ix_probe *probe, double threshold);
+/* ---- For the two planners ---- */
+
+/* Makes the probe's sketches. Call it first. */
+void ix_sketch_probe(ix_plan *plan, const ix_probe *probe);
+
+/* The planes in which the probe is usable and the same at every shift of a window. */
+typedef struct {
+    int32_t first, last; /* shifts, up to one beyond max_shift */
+    uint64_t zeros[IX_PLANE_WORDS], ones[IX_PLANE_WORDS];
+    uint64_t mask_points; /* usable at its middle */
+    unsigned tail_points; /* the fewest that are usable at any of its shifts */
+} ix_window;
+
+ix_window ix_window_of(const ix_plan *plan, const ix_probe *probe, int32_t first, int32_t last);
+
+/* Its steady points among the first `points`, a multiple of 64. */
+unsigned ix_steady_points(const ix_window *window, uint32_t points);
+
+/* Starts a plan of this size, for windows of at most `width` shifts. */
+void ix_begin_plan(ix_plan *plan, uint32_t windows, uint32_t width, uint32_t points, bool credit);
+
+/* Lists the votes of window `number` for the slabs, and starts its tail test. Returns the points
+ * listed, which are whole eights. Further planes may be listed at offsets[vote_bits]. */
+unsigned ix_list_window(ix_plan *plan, const ix_probe *probe, uint32_t number,
+                        const ix_window *window);
+
+/* Sets a window's counters so that they reach IX_COUNTER_MIDDLE with `cut` votes. Returns what
+ * they then hold beyond the votes. */
+int ix_start_counters(ix_plan *plan, uint32_t number, int cut);
+
+double ix_finalist_cost(const ix_probe *probe);
+
+/* ---- The two planners ---- */
+
+/* Keeps nearly every pair whose score is at most `threshold`. */
+void ix_plan_for_threshold(ix_plan *plan, ix_probe *probe, double threshold);
+
+/* How much of a gallery passes each stage of the funnel. */
+typedef struct {
+    uint32_t points;
+    double survivors, finalists, scored; /* shares of the impostors */
+    double spread;                       /* the standard deviation of their scores at one shift */
+} ix_funnel;
+
+/* For a search of so many templates. `listed` is the length of a candidate list, or 0. */
+ix_funnel ix_funnel_for(const ix_model *model, double population, double listed);
+
+/* Keeps the likeliest pairs, whatever their scores. */
+void ix_plan_for_funnel(ix_plan *plan, ix_probe *probe, const ix_funnel *funnel, double cutoff);
 
 #endif

@@ -14,7 +14,8 @@ ix_ranking ix_weighed_ranking(const ix_request *request) {
     const irisdex_options *options = &request->options;
     ix_ranking ranking = {request->rule == IX_BY_RANK, options->k, options->keep_ties != 0};
     /* The other eye may lift anyone. A candidate list has too many to try, and tries its best. */
-    if (ix_fuses(request)) ranking.k = request->rule == IX_BY_RANK ? 2 * IX_MIN(ranking.k, UINT32_MAX) : 0;
+    if (ix_fuses(request))
+        ranking.k = request->rule == IX_BY_RANK ? 2 * IX_MIN(ranking.k, UINT32_MAX) : 0;
     return ranking;
 }
 
@@ -122,7 +123,8 @@ static irisdex_status score_tile(ix_query *query, uint64_t first, unsigned selec
     unsigned covered = 0, count = 0, masked = 0;
     for (unsigned lane = 0; lane < IX_TILE; lane++) {
         entries[lane] = ix_entry_at(index, first + lane);
-        if (!(selected >> lane & 1) || !ix_query_covers(query, first + lane, entries[lane])) continue;
+        if (!(selected >> lane & 1) || !ix_query_covers(query, first + lane, entries[lane]))
+            continue;
         covered |= 1u << lane, count++, masked += ix_state(entries[lane]) == IX_MASKED;
     }
     uint64_t last = first + IX_TILE - 1;

@@ -38,7 +38,8 @@ irisdex_status irisdex_index_threshold(const irisdex_index *index, const irisdex
     ix_model model;
     IX_TRY(model_for(index, &read, &model));
     double comparisons = read.comparisons > 0 ? read.comparisons : (double)searched;
-    *out = ix_model_threshold(&model, ix_allowed_rate(&read, comparisons), (uint32_t)read.max_shift);
+    *out =
+        ix_model_threshold(&model, ix_allowed_rate(&read, comparisons), (uint32_t)read.max_shift);
     return IRISDEX_OK;
 }
 
@@ -127,7 +128,8 @@ static irisdex_status list_groups(ix_request *request) {
         }
         starts[answer + 2] += starts[answer + 1];
     }
-    for (size_t i = 0; i < probes; i++) request->grouped[starts[ix_answer_of(request, i) + 1]++] = i;
+    for (size_t i = 0; i < probes; i++)
+        request->grouped[starts[ix_answer_of(request, i) + 1]++] = i;
     return IRISDEX_OK;
 }
 

@@ -2,6 +2,7 @@
  * bunch on one run of blocks. */
 #include "search/scan.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/team.h"
@@ -17,9 +18,9 @@
 #define PLANNING_TIME 100e3
 #define USUAL_SLOT_TIME 3.0
 
-#define EASY_THRESHOLD 0.405    /* below it, nearly every plan is worth following */
-#define HOPELESS_THRESHOLD 0.44 /* above it, none is */
-#define CASCADE_SHARE 0.6       /* of the exact scan's time, which a plan's forecast must beat */
+#define EASY_THRESHOLD 0.405 /* below it, nearly every plan is worth following */
+#define WIDEST_FUNNEL 0.1    /* share of finalists */
+#define CASCADE_SHARE 0.6    /* of the exact scan's time, which a plan's forecast must beat */
 
 typedef struct {
     ix_cascade *queries;
@@ -31,8 +32,11 @@ typedef struct {
 
 typedef struct {
     const ix_request *request;
+    const bool *again;
     double exact_time; /* for one probe */
     bool may_cascade;
+    ix_funnel funnel;
+    double funnel_cutoff; /* the score that its finalists must reach */
     size_t bunch_size;
     uint64_t runs; /* that a bunch's blocks are split into */
     worker *workers;
@@ -43,13 +47,26 @@ static irisdex_status add_query(const scan *all, worker *self) {
     ix_cascade *each = &self->queries[self->ready++];
     *each = (ix_cascade){.query.request = request};
     IX_TRY(ix_probe_init(&each->query.probe, &request->index->layout.shape, &request->options));
-    return all->may_cascade ? ix_plan_init(&each->plan, &each->query.probe) : IRISDEX_OK;
+    if (!all->may_cascade) return IRISDEX_OK;
+    return ix_plan_init(&each->plan, &request->index->layout, &each->query.probe);
 }
 
-static bool is_worth_cascading(const scan *all, const ix_plan *plan) {
-    double slots = (double)all->request->index->view.slots;
-    if (all->request->options.method == IRISDEX_CASCADE) return true;
-    return slots * plan->cost < CASCADE_SHARE * all->exact_time;
+/* Whether the cascade is expected to be so much quicker that it is worth its small losses. */
+static bool is_quicker(const scan *all, double slot_time) {
+    const ix_request *request = all->request;
+    if (request->options.method == IRISDEX_CASCADE) return true;
+    return (double)request->index->view.slots * slot_time < CASCADE_SHARE * all->exact_time;
+}
+
+static void plan(const scan *all, ix_cascade *each) {
+    ix_probe *probe = &each->query.probe;
+    if (all->request->rule == IX_BY_THRESHOLD) {
+        ix_plan_for_threshold(&each->plan, probe, all->request->options.threshold);
+    } else {
+        double cutoff = IX_MIN(all->funnel_cutoff, ix_first_cutoff(&each->query));
+        ix_plan_for_funnel(&each->plan, probe, &all->funnel, cutoff);
+    }
+    each->planned = is_quicker(all, each->plan.cost);
 }
 
 /* Makes the next query of the worker's bunch, unless there is no such probe to search with. */
@@ -60,6 +77,7 @@ static irisdex_status load_probe(const scan *all, worker *self, uint64_t number)
     ix_rows source;
     if (request->probes) {
         if (request->results->spoilt_by[ix_answer_of(request, number)]) return IRISDEX_OK;
+        if (all->again && !all->again[number]) return IRISDEX_OK;
         source = ix_template(request->probes, &index->layout.shape, (size_t)number);
     } else {
         IX_TRY(ix_verify_slot(index, number));
@@ -74,10 +92,7 @@ static irisdex_status load_probe(const scan *all, worker *self, uint64_t number)
     query->first_slot = request->probes ? 0 : number + 1;
     query->levels = ix_levels_of(request, ix_answer_of(request, number));
     ix_probe_set(&query->probe, source);
-    if (all->may_cascade) {
-        ix_plan_make(&each->plan, &index->layout, &query->probe, request->results->threshold);
-        each->cascaded = is_worth_cascading(all, &each->plan);
-    }
+    if (all->may_cascade) plan(all, each);
     return IRISDEX_OK;
 }
 
@@ -103,11 +118,12 @@ static irisdex_status scan_blocks(const scan *all, ix_member member, uint64_t fi
     for (uint64_t block = first; (block = ix_next_selected(&request->options, block)) < end;
          block++) {
         ix_lanes lanes = ix_selected_lanes(request->index, &request->options, block);
-        IX_TRY(ix_cascade_vote(self->queries, self->count, block));
+        IX_TRY(ix_cascade_vote(self->queries, self->count, block, &lanes));
         for (ix_cascade *each = self->queries; each < self->queries + self->count; each++) {
             uint64_t before = each->query.work_bits;
-            IX_TRY(each->cascaded ? ix_cascade_collect(each, block, &lanes)
-                                  : ix_score_block(&each->query, block, &lanes));
+            bits += IRISDEX_BLOCK * each->plan.vote_bits;
+            IX_TRY(each->planned ? ix_cascade_advance(each)
+                                 : ix_score_block(&each->query, block, &lanes));
             if ((bits += each->query.work_bits - before) < ADVANCE_BITS) continue;
             IX_TRY(ix_advance(member, (block - reported) * probes));
             reported = block, bits = 0;
@@ -140,14 +156,38 @@ static irisdex_status run_task(void *context, ix_member member, uint64_t task) {
     return IRISDEX_OK;
 }
 
+/* Sizes the funnel by the whole register, so that its shards treat each pair alike. */
+static void size_funnel(scan *all) {
+    const ix_request *request = all->request;
+    const ix_model *model = &request->judge.model;
+    double listed = 0;
+    if (request->rule == IX_BY_RANK) {
+        listed = request->options.k ? (double)request->options.k : request->population;
+    }
+    all->funnel = ix_funnel_for(model, request->population, listed);
+    all->funnel_cutoff =
+        ix_model_quantile(model, all->funnel.scored, (uint32_t)request->options.max_shift);
+}
+
 static bool is_worth_planning(const scan *all, double cascade_time) {
     const ix_request *request = all->request;
-    double threshold = request->results->threshold;
-    if (!request->index->layout.sketched || request->options.method == IRISDEX_EXACT) return false;
-    if (request->rule == IX_BY_RANK) return false;
-    if (request->options.method == IRISDEX_CASCADE) return threshold < 0.5;
-    if (threshold < EASY_THRESHOLD) return cascade_time < all->exact_time;
-    return threshold < HOPELESS_THRESHOLD && 10 * cascade_time < all->exact_time;
+    const irisdex_options *options = &request->options;
+    if (!request->index->layout.sketched || options->method == IRISDEX_EXACT || all->again) {
+        return false;
+    }
+    if (request->rule != IX_BY_THRESHOLD) {
+        /* Loose error rates, like long candidate lists, ask for pairs that the funnel drops. */
+        if (all->funnel.finalists > WIDEST_FUNNEL) return false;
+        if (request->rule == IX_BY_RATE &&
+            100 * pow(10, -request->results->strength) > all->funnel.scored) {
+            return false;
+        }
+    } else if (options->threshold >= 0.5) {
+        return false;
+    }
+    if (options->method == IRISDEX_CASCADE) return true;
+    bool easy = request->rule != IX_BY_THRESHOLD || options->threshold < EASY_THRESHOLD;
+    return (easy ? 1 : 10) * cascade_time < all->exact_time;
 }
 
 static ix_job divide(scan *all) {
@@ -159,9 +199,10 @@ static ix_job divide(scan *all) {
     all->exact_time =
         (double)request->searched * ix_exact_cost(shape, (uint32_t)options->max_shift);
     double cascade_time = PLANNING_TIME + USUAL_SLOT_TIME * (double)index->view.slots;
+    if (request->rule != IX_BY_THRESHOLD) size_funnel(all);
     all->may_cascade = is_worth_planning(all, cascade_time);
 
-    bool quick = all->may_cascade && request->results->threshold < EASY_THRESHOLD;
+    bool quick = all->may_cascade && options->threshold < EASY_THRESHOLD;
     double time = quick ? cascade_time : all->exact_time;
     uint32_t threads = ix_threads_for((double)probes * (time + 5e3), options->threads);
     size_t fit = BUNCH_BYTES / (2 * shifts * shape->stride), share = IX_CEIL_DIV(probes, threads);
@@ -180,12 +221,8 @@ static ix_job divide(scan *all) {
 
 static void free_worker(worker *self, irisdex_results *results) {
     for (size_t i = 0; i < self->ready; i++) {
-        ix_cascade *each = &self->queries[i];
-        results->work += (double)each->query.work_bits;
-        ix_probe_free(&each->query.probe);
-        ix_plan_free(&each->plan);
-        free(each->query.weighed.hits.items);
-        free(each->query.closest.hits.items);
+        results->work += (double)self->queries[i].query.work_bits;
+        ix_cascade_free(&self->queries[i]);
     }
     free(self->queries);
     free(self->weighed.items);
@@ -207,8 +244,8 @@ static irisdex_status gather(const scan *all, uint32_t threads, ix_hits *out) {
     return ix_hits_add(out, first->closest.items, first->closest.count);
 }
 
-irisdex_status ix_scan(const ix_request *request, ix_hits *out) {
-    scan all = {.request = request};
+irisdex_status ix_scan(const ix_request *request, const bool *again, ix_hits *out) {
+    scan all = {.request = request, .again = again};
     ix_job job = divide(&all);
     all.workers = calloc(job.threads, sizeof *all.workers);
     if (!all.workers) return IX_NO_MEMORY;

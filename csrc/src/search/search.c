@@ -18,10 +18,30 @@ static double exact_work(const ix_request *request) {
     return IX_MAX(probes * searched, 1) * shifts * request->index->layout.shape.bits;
 }
 
+/* The funnel may leave too few for a candidate list, as when codes are less alike than the model
+ * expects. Those probes scan exactly. */
+static irisdex_status complete_lists(const ix_request *request, ix_hits *hits) {
+    const irisdex_results *results = request->results;
+    if (results->work >= exact_work(request)) return IRISDEX_OK;
+    bool *again = calloc(results->probes, sizeof *again), any = false;
+    if (!again) return IX_NO_MEMORY;
+    ix_hits_rank(hits, (ix_ranking){.by_strength = true});
+    for (size_t probe = 0, at = 0; probe < results->probes; probe++) {
+        size_t first = at;
+        while (at < hits->count && hits->items[at].answer == probe) at++;
+        again[probe] = at - first < request->options.k && !results->flaws[probe];
+        any |= again[probe];
+    }
+    irisdex_status status = any ? ix_scan(request, again, hits) : IRISDEX_OK;
+    free(again);
+    return status;
+}
+
 static irisdex_status find_hits(const ix_request *request, ix_hits *hits) {
     const irisdex_options *options = &request->options;
     if (!request->results->probes || !request->searched) return IRISDEX_OK;
-    IX_TRY(ix_scan(request, hits));
+    IX_TRY(ix_scan(request, NULL, hits));
+    if (request->rule == IX_BY_RANK) IX_TRY(complete_lists(request, hits));
     request->results->work /= exact_work(request);
     if (ix_fuses(request)) IX_TRY(ix_add_both_eyes(request, hits));
     bool by_strength = request->rule == IX_BY_RANK;

@@ -1,0 +1,122 @@
+/* The plan of a search without a threshold. A second look can save a pair whose score is little
+ * better than an impostor's, so no score can set the cuts. Each stage keeps a set share of the
+ * impostors instead, and true mates nearly always do better than that.
+ *
+ * Among V points, an impostor's lead (agreeing less differing points) has the mean 0 and the
+ * variance V (1 + V / F). F is the number of independent bits that the points are drawn from. The
+ * model gives it for the whole template, and a stage's points have a fixed part of that. With z
+ * for a lead in standard deviations:
+ *
+ *   a survivor has    z(vote) - tilt >= c1
+ *   a finalist has    z(tail) + w (z(vote) - tilt) >= c2
+ *
+ * `tilt` holds back the outer windows, where mates are rare. c1 and c2 are the normal quantiles of
+ * the shares, which are divided among the windows and the shifts. */
+#include <math.h>
+
+#include "evidence/normal.h"
+#include "search/plan.h"
+
+/* The shares among a million templates or more. A smaller search can afford larger ones. */
+#define LARGE 1e6
+#define SURVIVORS 0.06
+#define FINALISTS 0.0006
+#define SCORED 0.6           /* of the finalists */
+#define FEW_PLANES_FROM 50e3 /* templates */
+#define FEW_PLANES 512
+
+#define LIST_WIDENING 4      /* a candidate list is also for mates that cannot match */
+#define FINALISTS_A_PLACE 20 /* in that list */
+
+#define VOTE_FREEDOM 0.35 /* of the template's: steady points are more alike */
+#define TAIL_FREEDOM 1.1
+#define VOTE_WEIGHT 0.75  /* w */
+#define VOTE_AND_TAIL 0.4 /* their correlation among impostors */
+#define TILT 0.5          /* at the last shift; it grows with the square */
+#define LEAST_STEADY 0.55 /* share of the usable points that vote in a window */
+
+ix_funnel ix_funnel_for(const ix_model *model, double population, double listed) {
+    population = fmax(population, 1);
+    double room = cbrt(fmax(LARGE / population, 1));
+    double finalists = FINALISTS * room * room, survivors = SURVIVORS * room;
+    if (listed) {
+        finalists = fmax(LIST_WIDENING * finalists, FINALISTS_A_PLACE * listed / population);
+        survivors = fmax(2 * survivors, 10 * finalists);
+    }
+    uint32_t points = population < FEW_PLANES_FROM ? IX_PLANE_POINTS : FEW_PLANES;
+    /* A normal value passes 1 and 3 deviations with these chances. */
+    double spread =
+        (ix_model_quantile(model, 0.1587, 0) - ix_model_quantile(model, 0.00135, 0)) / 2;
+    finalists = fmin(finalists, 1);
+    return (ix_funnel){points, fmin(survivors, 1), finalists, SCORED * finalists, spread};
+}
+
+/* Windows lie evenly and symmetrically. Their number is odd, so that one is centred on no shift. */
+static ix_window window_at(const ix_plan *plan, const ix_probe *probe, uint32_t number,
+                           uint32_t windows) {
+    int32_t edges[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        uint64_t twice = 2 * (uint64_t)(number + i) * probe->shifts;
+        edges[i] = (int32_t)((twice + windows) / (2 * windows)) - (int32_t)probe->max_shift;
+    }
+    return ix_window_of(plan, probe, edges[0], edges[1] - 1);
+}
+
+/* The fewest windows in which enough points are steady. */
+static uint32_t count_windows(const ix_plan *plan, const ix_probe *probe, uint32_t points) {
+    ix_window still = ix_window_of(plan, probe, 0, 0);
+    double enough = LEAST_STEADY * ix_steady_points(&still, points);
+    uint32_t windows = IX_CEIL_DIV(probe->shifts, IX_TILE) | 1;
+    for (; windows < probe->shifts; windows += 2) {
+        ix_window middle = window_at(plan, probe, windows / 2, windows);
+        if (ix_steady_points(&middle, points) >= enough) break;
+    }
+    return windows;
+}
+
+static double tilt_of(const ix_probe *probe, double shift) {
+    double turned = shift / IX_MAX(probe->max_shift, 1);
+    return TILT * turned * turned;
+}
+
+static double deviation(double points, double freedom) {
+    return sqrt(1 + points * (1 + points / freedom));
+}
+
+void ix_plan_for_funnel(ix_plan *plan, ix_probe *probe, const ix_funnel *funnel, double cutoff) {
+    ix_sketch_probe(plan, probe);
+    uint32_t windows = count_windows(plan, probe, funnel->points);
+    ix_begin_plan(plan, windows, IX_CEIL_DIV(probe->shifts, windows), funnel->points, false);
+    plan->cutoff = cutoff;
+
+    /* The lead's share of n usable bits has the variance (2 spread)^2 bits / n, which is 1 / F. */
+    double usable = IX_MAX(ix_usable_bits(probe), 1) / (double)probe->shape.bits;
+    double freedom = usable / (4 * funnel->spread * funnel->spread);
+    double weight = VOTE_WEIGHT, mean_tilt = TILT / 4;
+    double both = sqrt(1 + weight * weight + 2 * weight * VOTE_AND_TAIL);
+    double vote_cut = ix_normal_quantile(funnel->survivors / windows) - mean_tilt;
+    double final_cut =
+        both * ix_normal_quantile(funnel->finalists / (2.0 * windows)) - weight * mean_tilt;
+
+    for (uint32_t number = 0; number < windows; number++) {
+        ix_window window = window_at(plan, probe, number, windows);
+        double steady = ix_list_window(plan, probe, number, &window);
+        double tilt = tilt_of(probe, (window.first + window.last) / 2.0);
+        double of_vote = deviation(steady, VOTE_FREEDOM * freedom);
+        double of_tail = deviation(window.tail_points, TAIL_FREEDOM * freedom);
+        /* With no room for a lead, as in a probe that hides all these points, everyone passes. */
+        double lead = (vote_cut + tilt) * of_vote;
+        int cut = lead < 0.75 * steady ? (int)ceil((steady + lead) / 2) : 0;
+        int base = ix_start_counters(plan, number, IX_MAX(cut, 0));
+
+        /* The vote's lead is 2 (counter - base) - steady. */
+        ix_tail_test *test = &plan->tests[number];
+        double per_lead = weight * of_tail / of_vote;
+        test->per_vote = (float)(2 * per_lead);
+        test->cuts[0] = test->cuts[1] =
+            cut ? (float)((final_cut + weight * tilt) * of_tail + per_lead * (2 * base + steady))
+                : 0;
+        plan->cost += steady * IX_VOTE_TIME / IRISDEX_BLOCK + (cut ? 0 : ix_finalist_cost(probe));
+    }
+    plan->cost += funnel->survivors * IX_TAIL_TIME + funnel->finalists * ix_finalist_cost(probe);
+}
