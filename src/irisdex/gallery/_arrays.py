@@ -129,7 +129,7 @@ class Writer:
                 if not vetted and _core.find_flaws(chunk).any():
                     raise UnusableTemplateError("a template is degenerate")
                 planes = self._read_planes(slots[part], sizes)
-                items = _core.make_items(chunk, keys[part], slots[part], planes)
+                items = _core.make_items(chunk, keys[part], slots[part], planes, 1)
                 hand_over(partial(self._write_items, slots[part], items, (CODES, MASKS)))
                 self._write_items(slots[part], items, (ENTRIES, PLANES))
                 if number % _CHUNKS_A_FLUSH == 0:  # or the disk would idle until the end
