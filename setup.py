@@ -64,8 +64,6 @@ class BuildWithLibrary(build_ext):
             "CMAKE_INSTALL_LIBDIR": "lib",
             "CMAKE_INSTALL_BINDIR": ".",
             "CMAKE_INSTALL_MESSAGE": "NEVER",
-            # Wheels cannot hold the symbolic links of a versioned library.
-            "CMAKE_PLATFORM_NO_VERSIONED_SONAME": "ON",
         }
         if sysconfig.get_platform().startswith("win"):
             settings["CMAKE_C_COMPILER"] = os.environ.get("CC", "clang")

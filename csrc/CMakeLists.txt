@@ -40,8 +40,8 @@ set_target_properties(irisdex PROPERTIES
   C_STANDARD_REQUIRED ON
   C_VISIBILITY_PRESET hidden
   POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR})
+  # Rises only when programs must be built again. No VERSION: a wheel holds a copy for each link.
+  SOVERSION 0)
 
 if(NOT BUILD_SHARED_LIBS)
   target_compile_definitions(irisdex PUBLIC IRISDEX_STATIC)

@@ -1,5 +1,6 @@
-/* Enrols generated iris codes, identifies a noisy, rotated capture of one, and turns away a
- * stranger. Exits with 0 only if both answers are right.
+/* Enrols two generated eyes for each person. It then identifies a noisy, rotated capture, turns
+ * away a stranger, adds up two poor captures, and lists candidates. Exits with 0 only if all the
+ * answers are right.
  *
  *     cc identify.c $(irisdex config --cflags --libs) -o identify && ./identify
  */
@@ -9,7 +10,8 @@
 
 #include <irisdex.h>
 
-enum { ROWS = 20, COLS = 512, BYTES = ROWS * COLS / 8, PEOPLE = 10000, VISITOR = 4321, TURN = 5 };
+enum { ROWS = 20, COLS = 512, BYTES = ROWS * COLS / 8, TURN = 5 };
+enum { PEOPLE = 5000, EYES = 2 * PEOPLE, VISITOR = 4321 };
 
 /* ---- A stand-in for your encoder ---- */
 
@@ -43,13 +45,13 @@ static void make_eye(uint8_t *code, uint8_t *mask) {
     }
 }
 
-/* The same eye turned by TURN columns, with a sixth of its bits wrong, in short stretches. */
-static void capture_again(const uint8_t *code, const uint8_t *mask, uint8_t *new_code,
-                          uint8_t *new_mask) {
+/* The same eye turned by TURN columns, with some percent of its bits wrong, in stretches. */
+static void capture_again(const uint8_t *code, const uint8_t *mask, uint32_t percent,
+                          uint8_t *new_code, uint8_t *new_mask) {
     for (int row = 0; row < ROWS; row++) {
         int wrong = 0;
         for (int col = 0; col < COLS; col++) {
-            if (col % 8 == 0) wrong = random_below(6) == 0;
+            if (col % 8 == 0) wrong = random_below(100) < percent;
             set_bit(new_code, row, (col + TURN) % COLS, get_bit(code, row, col) ^ wrong);
             set_bit(new_mask, row, (col + TURN) % COLS, get_bit(mask, row, col));
         }
@@ -65,49 +67,84 @@ static void check(irisdex_status status) {
     }
 }
 
+/* Prints a probe's matches and near misses. Returns the best match's id, or -1. A degenerate probe
+ * fails here, so it is never taken for a stranger. */
+static int64_t report(const char *name, const irisdex_results *results, size_t probe) {
+    const irisdex_match *matches, *possible;
+    size_t count, possible_count;
+    check(irisdex_results_matches(results, probe, &matches, &count));
+    check(irisdex_results_possible(results, probe, &possible, &possible_count));
+    if (count == 0) printf("%s: no match\n", name);
+    for (size_t i = 0; i < count; i++) {
+        printf("%s: person %" PRIu64 ", score %.3f, shift %" PRId32 "\n", name, matches[i].id,
+               matches[i].comparison.score, matches[i].comparison.shift);
+    }
+    for (size_t i = 0; i < possible_count; i++) {
+        printf("%s: possibly person %" PRIu64 "\n", name, possible[i].id);
+    }
+    return count ? (int64_t)matches[0].id : -1;
+}
+
+static uint8_t codes[EYES][BYTES], masks[EYES][BYTES];
+
+static int search_one_eye_each(const irisdex_index *index) {
+    static uint8_t probe_codes[2][BYTES], probe_masks[2][BYTES];
+    capture_again(codes[2 * VISITOR], masks[2 * VISITOR], 16, probe_codes[0], probe_masks[0]);
+    make_eye(probe_codes[1], probe_masks[1]);
+    irisdex_templates probes = {ROWS, COLS, 2, (uint8_t *)probe_codes, (uint8_t *)probe_masks};
+
+    irisdex_results *results;
+    check(irisdex_index_search(index, &probes, NULL, &results));
+    int right = report("probe 0", results, 0) == VISITOR && report("probe 1", results, 1) == -1;
+    irisdex_results_free(results);
+    return right;
+}
+
+static int search_both_eyes(const irisdex_index *index) {
+    static uint8_t probe_codes[2][BYTES], probe_masks[2][BYTES];
+    for (int eye = 0; eye < 2; eye++) {
+        int own = 2 * VISITOR + eye;
+        capture_again(codes[own], masks[own], 30, probe_codes[eye], probe_masks[eye]);
+    }
+    irisdex_templates probes = {ROWS, COLS, 2, (uint8_t *)probe_codes, (uint8_t *)probe_masks};
+    irisdex_options options = IRISDEX_OPTIONS_INIT;
+    options.fuse = 1; /* both probes are one person's, and get one answer */
+
+    irisdex_results *results;
+    check(irisdex_index_search(index, &probes, &options, &results));
+    int right = report("both eyes", results, 0) == VISITOR;
+    irisdex_results_free(results);
+
+    /* The likeliest people, whether or not they match. */
+    const irisdex_match *list;
+    size_t count;
+    options.k = 3;
+    check(irisdex_index_candidates(index, &probes, &options, &results));
+    check(irisdex_results_matches(results, 0, &list, &count));
+    printf("candidates for both eyes:\n");
+    for (size_t i = 0; i < count; i++) {
+        printf("  person %" PRIu64 ", strength %.1f\n", list[i].id, list[i].comparison.strength);
+    }
+    right = right && count == 3 && list[0].id == VISITOR;
+    irisdex_results_free(results);
+    return right;
+}
+
 int main(void) {
-    static uint8_t codes[PEOPLE][BYTES], masks[PEOPLE][BYTES];
-    static uint64_t ids[PEOPLE];
-    for (int i = 0; i < PEOPLE; i++) {
+    static uint64_t ids[EYES];
+    for (int i = 0; i < EYES; i++) {
         make_eye(codes[i], masks[i]);
-        ids[i] = (uint64_t)i;
+        ids[i] = (uint64_t)i / 2; /* a person's two eyes share an id */
     }
 
     irisdex_index *index;
-    irisdex_templates people = {ROWS, COLS, PEOPLE, (uint8_t *)codes, (uint8_t *)masks};
+    irisdex_templates eyes = {ROWS, COLS, EYES, (uint8_t *)codes, (uint8_t *)masks};
     check(irisdex_index_create(ROWS, COLS, &index));
-    check(irisdex_index_add(index, ids, &people, NULL));
+    check(irisdex_index_add(index, ids, &eyes, NULL));
     printf("irisdex %s (%s kernel) enrolled %d people\n", irisdex_version(), irisdex_kernel(),
            PEOPLE);
 
-    static uint8_t probe_codes[2][BYTES], probe_masks[2][BYTES];
-    capture_again(codes[VISITOR], masks[VISITOR], probe_codes[0], probe_masks[0]);
-    make_eye(probe_codes[1], probe_masks[1]);
-
-    irisdex_results *results;
-    irisdex_templates probes = {ROWS, COLS, 2, (uint8_t *)probe_codes, (uint8_t *)probe_masks};
-    irisdex_options options = IRISDEX_OPTIONS_INIT;
-    check(irisdex_index_search(index, &probes, &options, &results));
-
-    /* A degenerate probe fails here, so it is never taken for a stranger. */
-    const irisdex_match *matches[2];
-    size_t counts[2];
-    for (size_t probe = 0; probe < 2; probe++) {
-        check(irisdex_results_matches(results, probe, &matches[probe], &counts[probe]));
-        if (counts[probe] == 0)
-            printf("probe %zu: no match at or below %.3f\n", probe,
-                   irisdex_results_threshold(results));
-        for (size_t i = 0; i < counts[probe]; i++) {
-            const irisdex_match *match = &matches[probe][i];
-            printf("probe %zu: person %" PRIu64 ", score %.3f, shift %" PRId32 "\n", probe,
-                   match->id, match->comparison.score, match->comparison.shift);
-        }
-    }
-    int identified =
-        counts[0] == 1 && matches[0]->id == VISITOR && matches[0]->comparison.shift == -TURN;
-    int turned_away = counts[1] == 0;
-
-    irisdex_results_free(results);
+    int right = search_one_eye_each(index) && search_both_eyes(index);
     irisdex_index_free(index);
-    return identified && turned_away ? EXIT_SUCCESS : EXIT_FAILURE;
+    return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -30,7 +30,7 @@ def library() -> Path:
     """The shared library itself, to load at run time or to copy beside a program."""
     if sys.platform == "win32":
         return _PREFIX / "irisdex.dll"
-    return library_dir() / ("libirisdex.dylib" if sys.platform == "darwin" else "libirisdex.so")
+    return library_dir() / ("libirisdex.0.dylib" if sys.platform == "darwin" else "libirisdex.so.0")
 
 
 def pkgconfig_dir() -> Path:

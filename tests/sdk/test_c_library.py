@@ -4,6 +4,7 @@ import ctypes
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,14 @@ def test_the_example_builds_and_runs_with_no_set_up(shell, tool):
     shell(BUILDS[tool])
     output = shell("env -i ./identify")
     assert re.search(r"probe 0: person 4321, score 0\.\d+, shift -5\nprobe 1: no match", output)
+    assert re.search(r"candidates for both eyes:\n +person 4321, strength \d+", output)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")
+def test_programs_ask_for_the_versioned_name(shell):
+    shell(BUILDS["cc"])
+    assert f"[{sdk.library().name}]" in shell("readelf --dynamic identify")
+    assert sdk.library().name == "libirisdex.so.0"
 
 
 def test_library_header_and_pkg_config_have_one_version():

@@ -11,7 +11,7 @@ INSTALLED = Path(irisdex.__file__).parent
 
 
 def test_every_module_stub_and_resource_is_installed():
-    built = {".dll", ".dylib", ".pxd", ".pxi", ".pyc", ".pyd", ".pyx", ".so"}
+    built = {".dll", ".dylib", ".pxd", ".pxi", ".pyc", ".pyd", ".pyx", ".so", ".0"}
     sources = [path.relative_to(SOURCE) for path in SOURCE.rglob("[!.]*") if path.is_file()]
     assert Path("py.typed") in sources
     assert not [p for p in sources if p.suffix not in built and not (INSTALLED / p).is_file()]

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "evidence/second_look.h"
 #include "index/integrity.h"
 
 enum { SPARE_HITS = 32, FEWEST_FOR_A_TILE = 5 };
@@ -20,7 +21,10 @@ ix_ranking ix_weighed_ranking(const ix_request *request) {
 }
 
 ix_ranking ix_closest_ranking(const ix_request *request) {
-    return (ix_ranking){false, request->options.k, request->options.keep_ties != 0};
+    /* A candidate list goes by strength, which may favour a pair with a worse score. */
+    uint64_t k = request->options.k;
+    if (request->rule == IX_BY_RANK) k = 3 * IX_MIN(k, UINT32_MAX);
+    return (ix_ranking){false, k, request->options.keep_ties != 0};
 }
 
 /* A pair that gets no second look may still reach a low level by its score. */
@@ -65,11 +69,23 @@ static irisdex_status keep(ix_shortlist *list, const ix_hit *hit) {
     return IRISDEX_OK;
 }
 
+static ix_rows stored_of(const ix_query *query, uint64_t slot) {
+    const irisdex_index *index = query->request->index;
+    return ix_stored(index, slot, ix_entry_at(index, slot));
+}
+
+static bool is_worth_weighing(ix_query *query, uint64_t slot, irisdex_comparison result) {
+    if (result.score > query->weighed.cutoff) return false;
+    if (!query->glances) return true;
+    ix_pair pair = {&query->probe, stored_of(query, slot), result};
+    ix_encoder encoder = query->request->judge.model.encoder;
+    return !ix_has_second_look(encoder, &pair) || ix_glance(encoder, &pair) >= query->levels.lead;
+}
+
 /* Gives a hit its strength and verdict. False if it is too weak to keep. */
 static bool weigh(ix_query *query, ix_hit *hit) {
     const ix_request *request = query->request;
-    uint64_t slot = hit->match.slot;
-    ix_rows stored = ix_stored(request->index, slot, ix_entry_at(request->index, slot));
+    ix_rows stored = stored_of(query, hit->match.slot);
     ix_evidence evidence = ix_weigh(&request->judge, &query->probe, stored, hit->match.comparison);
     hit->match.comparison.strength = evidence.strength;
     return ix_decide(request, query->levels, evidence, &hit->verdict);
@@ -79,7 +95,7 @@ static irisdex_status offer(ix_query *query, uint64_t slot, uint64_t id,
                             irisdex_comparison result) {
     ix_hit hit = {{id, slot, query->number, result}, query->number, IX_MATCH};
     hit.match.comparison.strength = IX_NOT_WEIGHED;
-    if (result.score <= query->weighed.cutoff && weigh(query, &hit)) {
+    if (is_worth_weighing(query, slot, result) && weigh(query, &hit)) {
         IX_TRY(keep(&query->weighed, &hit));
     }
     return result.score <= query->closest.cutoff ? keep(&query->closest, &hit) : IRISDEX_OK;

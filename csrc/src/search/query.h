@@ -16,6 +16,7 @@ typedef struct {
     const ix_request *request;
     ix_probe probe;
     ix_levels levels;
+    bool glances; /* it weighs only the pairs that a glance does not rule out */
 
     uint64_t number;     /* the probe's position in its batch, or its slot */
     uint64_t first_slot; /* earlier ones are left out */

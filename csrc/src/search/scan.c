@@ -67,6 +67,7 @@ static void plan(const scan *all, ix_cascade *each) {
         ix_plan_for_funnel(&each->plan, probe, &all->funnel, cutoff);
     }
     each->planned = is_quicker(all, each->plan.cost);
+    each->query.glances = each->planned;
 }
 
 /* Makes the next query of the worker's bunch, unless there is no such probe to search with. */
