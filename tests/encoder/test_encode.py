@@ -54,7 +54,7 @@ def test_captures_of_one_eye_match_and_strangers_do_not(features):
         irisdex.Templates.concatenate(encode(eye_image(i, c), features) for i in range(12))
         for c in range(2)
     )
-    assert first.shape == (20, 512)
+    assert first.shape == ((46, 256) if features == "default" else (20, 512))
     assert 0.45 < first.codes[first.masks].mean() < 0.55
     scores = irisdex.compare(first, second).scores
     assert scores.diagonal().max() < 0.3

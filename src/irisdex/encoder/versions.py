@@ -31,7 +31,7 @@ ENCODERS = {
 }
 
 _NEWEST = {
-    "default": "irisdex-phase-1",
+    "default": "irisdex-phase-2",
     "log-gabor": "irisdex-log-gabor-1",
     "wavelet": "irisdex-wavelet-1",
 }
