@@ -151,10 +151,16 @@ def pull(
     stiffness: tuple[float, ...],
     widths: tuple[float, ...],
     anchor: float = 0.01,
+    oval: tuple[float, float] = (0.0, 0.0),
 ) -> Boundary:
-    """Pull a curve, given as a position on each ray, onto the edges within `widths` of it."""
+    """Pull a curve, given as a position on each ray, onto the edges within `widths` of it.
+
+    `anchor` resists an up or down move, and `stiffness` any ripple but `oval`, which is in steps.
+    """
     basis = harmonics(RAYS)[:, : 3 + 2 * len(stiffness)]
     penalty = np.diag([1e-6, 0.01, anchor, *np.repeat(stiffness, 2)])
+    at_rest = np.zeros(len(penalty))
+    at_rest[3:5] = oval
     steps = np.arange(len(radii), dtype=np.float32)
     sharp = np.square(edges)
     curve = start
@@ -166,7 +172,8 @@ def pull(
         weights = np.square(np.minimum(strength / (quantile(strength, 0.7) + 1e-9), 1))
         weights /= 1 + np.square((found - curve) / (0.5 * width))
         weighted = basis.T * weights
-        curve = basis @ np.linalg.solve(weighted @ basis + penalty, weighted @ found)
+        wanted = weighted @ found + penalty @ at_rest
+        curve = basis @ np.linalg.solve(weighted @ basis + penalty, wanted)
 
     support = float(np.minimum(strength, 1).mean())
     return through(centre, np.interp(curve, steps, radii), len(stiffness), support)

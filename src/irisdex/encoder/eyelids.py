@@ -99,6 +99,8 @@ class Level:
     #: Share of the tilt beyond `tolerated` that is taken back.
     share: float = 0.65
     most: float = 5.6
+    #: Lids alone hardly slope by more than this, so all of the tilt beyond it is taken back.
+    steep: float = 90.0
 
     def __call__(self, lids: Cover) -> float:
         """How far to turn the code anticlockwise."""
@@ -107,9 +109,8 @@ class Level:
         else:
             trust = np.interp([lid.support for lid in lids], (0.25, 0.45), (0, 1))
             tilt = float(np.mean(trust * np.degrees(np.arctan([lid.slope for lid in lids]))))
-        return float(
-            np.sign(tilt) * np.clip(self.share * (abs(tilt) - self.tolerated), 0, self.most)
-        )
+        partly = np.clip(self.share * (abs(tilt) - self.tolerated), 0, self.most)
+        return float(np.sign(tilt) * (partly + max(abs(tilt) - self.steep, 0)))
 
 
 @cache

@@ -44,6 +44,8 @@ class Boundary:
     ripples: tuple[float, ...] = ()
     #: How clearly the image shows this curve, from 0 to 1.
     support: float = 0.0
+    #: The part of the first two ripples that comes from seeing the eye aslant or stretched.
+    slant: tuple[float, float] = (0.0, 0.0)
 
     def radii(self, count: int) -> Array:
         """Distance from the centre at `count` evenly spaced angles."""
@@ -52,9 +54,15 @@ class Boundary:
         return radii.astype(np.float32)
 
     def points(self, count: int) -> tuple[Array, Array]:
-        """x and y at `count` evenly spaced angles."""
+        """x and y at `count` angles, which are evenly spaced on the eye itself."""
         cos, sin = directions(count)
         radii = self.radii(count)
+        if any(self.slant):
+            a, b = self.slant
+            turns = np.arctan2(b * cos + (1 - a) * sin, (1 + a) * cos + b * sin)
+            even = np.arange(count) * (2 * np.pi / count)
+            radii = np.interp(turns, even, radii, period=2 * np.pi).astype(np.float32)
+            cos, sin = np.cos(turns), np.sin(turns)
         return self.x + radii * cos, self.y + radii * sin
 
 

@@ -24,8 +24,13 @@ class GuidedEyeFinder(EyeFinder):
     certain: float = 0.26
     doubtful: float = 0.2
     network: RegionNetwork = field(default_factory=RegionNetwork)
+    #: How many of the likeliest spots the network is asked about, while in doubt.
+    second_opinions: int = 4
     #: The network looks again if its iris is off the middle of its view by this many iris radii.
     off_centre: float = 0.15
+    #: How oval a pupil is, as a share of its radius, and how much of that is taken for a slant.
+    #: Pupils are slightly oval by nature, and change their shape as they widen.
+    slants: tuple[tuple[float, float], ...] = ((0.025, 0.0), (0.1, 0.04), (0.3, 0.27))
 
     def fit(self, pyramid: Pyramid, spot: Boundary) -> Eye:
         """The eye whose pupil is near `spot`."""
@@ -33,18 +38,23 @@ class GuidedEyeFinder(EyeFinder):
         return self._refit(pyramid, Eye(pupil, self.iris(pyramid, pupil)))
 
     def among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
-        """Asks the network about every spot only if it doubts the choice made without it."""
+        """Asks the network about further spots only if it doubts the choice made without it."""
         _, rough = EyeFinder().among(pyramid, spots)
-        if rough is None:
-            return super().among(pyramid, spots)
-        eye = self._refit(pyramid, rough)
-        if (score := self.score(pyramid, eye)) >= self.certain:
-            return score, eye
-        return max((score, eye), super().among(pyramid, spots), key=lambda found: found[0])
+        best: tuple[float, Eye | None] = 0.0, None
+        if rough is not None:
+            eye = self._refit(pyramid, rough)
+            best = self.score(pyramid, eye), eye
+        for spot in spots[: self.second_opinions]:
+            if best[0] >= self.certain:
+                break
+            eye = self.fit(pyramid, spot)
+            if (score := self.score(pyramid, eye)) > best[0]:
+                best = score, eye
+        return best
 
     def _refit(self, pyramid: Pyramid, eye: Eye) -> Eye:
         iris = eye.iris
-        for _ in range(3):
+        for _ in range(2):
             regions = self.network(pyramid, iris)
             rough, iris = iris, _outline(regions, regions.iris) or iris
             moved = np.hypot(iris.x - rough.x, iris.y - rough.y) + abs(iris.radius - rough.radius)
@@ -53,9 +63,17 @@ class GuidedEyeFinder(EyeFinder):
         pupil = _outline(regions, regions.pupil)
         if pupil is None or pupil.radius > 0.9 * iris.radius:
             return Eye(replace(eye.pupil, support=0), replace(iris, support=0), regions)
-        return Eye(
-            self._pupil(pyramid, regions, pupil), self._iris(pyramid, regions, iris), regions
-        )
+        pupil = self._pupil(pyramid, regions, pupil)
+        slant = self._slant(pupil)
+        iris = self._iris(pyramid, regions, iris, slant)
+        return Eye(replace(pupil, slant=slant), replace(iris, slant=slant), regions)
+
+    def _slant(self, pupil: Boundary) -> tuple[float, float]:
+        """The pupil tells it best, since lids hide too much of the iris's edge."""
+        a, b = pupil.ripples[:2]
+        oval = float(np.hypot(a, b))
+        share = float(np.interp(oval, *np.transpose(self.slants))) / max(oval, 1e-6)
+        return share * a, share * b
 
     def likeness(self, pyramid: Pyramid, eye: Eye) -> float:
         """From 0 to 1: how sure the pupil is, how clear both edges are, and how even the iris."""
@@ -72,8 +90,11 @@ class GuidedEyeFinder(EyeFinder):
         pupil = pull(edges, start, rough, radii, self.pupil.stiffness, (4.0, 3.0, 2.0))
         return _supported_where_showing(pupil, showing)
 
-    def _iris(self, pyramid: Pyramid, regions: Regions, rough: Boundary) -> Boundary:
-        radii = np.linspace(0.8, 1.2, 27) * rough.radius
+    def _iris(
+        self, pyramid: Pyramid, regions: Regions, rough: Boundary, slant: tuple[float, float]
+    ) -> Boundary:
+        step = 0.015
+        radii = np.arange(0.7, 1.3, step) * rough.radius
         grey = pyramid.sample(*rays(rough.x, rough.y, radii, 2 * RAYS), rough.radius / 50)
         grey = cv2.medianBlur(grey, 5)
         slope = outward_slope((grey[::2] + grey[1::2]) / 2, 1.6)
@@ -81,7 +102,8 @@ class GuidedEyeFinder(EyeFinder):
         usual = float(np.average(np.abs(slope).mean(axis=1), weights=showing + 1e-3))
         edges = np.maximum(slope, 0) / (np.abs(slope) + 2 * usual + 1e-3) * showing[:, None]
         start = np.interp(rough.radii(RAYS), radii, np.arange(len(radii)))
-        iris = pull(edges, start, rough, radii, (self.iris.stiffness,), (2.0, 1.5), 0.5)
+        oval = slant[0] / step, slant[1] / step
+        iris = pull(edges, start, rough, radii, (self.iris.stiffness,), (2.0, 1.5), 0.5, oval)
         return _supported_where_showing(iris, showing)
 
 
@@ -136,4 +158,7 @@ def _evenness(pyramid: Pyramid, regions: Regions, pupil: Boundary, iris: Boundar
     if hole.size < 20 or len(ring) < 2:
         return 0.0
     dark = quantile(hole, 0.25)
-    return quantile(np.maximum(ring[:, 1] - dark, 0) / np.maximum(ring[:, -2] - dark, 4), 0.5)
+    level = quantile(np.maximum(ring[:, 1] - dark, 0) / np.maximum(ring[:, -2] - dark, 4), 0.5)
+    # The dark rim around a pupil that glows is no pupil, though glints may cover some of one.
+    glowing = float((grey[:, :8] > quantile(ring, 0.9)).mean())
+    return level * float(np.interp(glowing, (0.35, 0.7), (1, 0.3)))

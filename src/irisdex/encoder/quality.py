@@ -80,7 +80,7 @@ class Gate:
             )
         if "roundness" in short:
             return (
-                f"iris not round: {quality['roundness']:.0f}% as wide one way as the other; look "
+                f"pupil not round: {quality['roundness']:.0f}% as wide one way as the other; look "
                 "straight at the camera, and do not stretch the image"
             )
         if blurred:
@@ -140,8 +140,7 @@ def measure(
     }
     if isinstance(lids, Regions):
         figures["uprightness"] = 90 - abs(lids.tilt())
-        # A pupil may be oval by nature, and lids may make an iris seem so; a slant shows in both.
-        figures["roundness"] = 100 * max(_aspect(pupil), _aspect(iris))
+        figures["roundness"] = 100 * _aspect(pupil)
     return figures
 
 

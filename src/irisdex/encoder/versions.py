@@ -11,6 +11,7 @@ from irisdex.encoder.bands import TwoBands
 from irisdex.encoder.eye import EyeFinder
 from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.features import DyadicWavelet, LogGabor, SteadyPhase
+from irisdex.encoder.guided import GuidedEyeFinder
 from irisdex.encoder.pipeline import Encoder
 from irisdex.encoder.quality import Gate
 from irisdex.encoder.sensor import Destripe
@@ -18,7 +19,16 @@ from irisdex.encoder.texture import Unwrap
 from irisdex.errors import InputError
 
 _STAGES_1 = EyeFinder(), Destripe(), LidFit(), Unwrap(), Gate()
-_STAGES_2 = EyeFinder(), Destripe(), LidFit(), Unwrap(), Gate()
+_STAGES_2 = (
+    GuidedEyeFinder(),
+    Destripe(),
+    None,
+    Unwrap(clearance=(0.04, 0.04), lash=None, glint=8.0, reach=4.0, centring=(0.5, 0.6)),
+    Gate(
+        eye_likeness=17.0, usable_iris_area=15.0, uprightness=50.0, roundness=72.0, sharpness=36.0
+    ),
+)
+_LEVEL_2 = Level(tolerated=0.0, share=0.5, most=6.0, steep=12.0)
 
 ENCODERS = {
     encoder.name: encoder
@@ -26,7 +36,7 @@ ENCODERS = {
         Encoder("irisdex-phase-1", *_STAGES_1, SteadyPhase(), Level()),
         Encoder("irisdex-log-gabor-1", *_STAGES_1, LogGabor()),
         Encoder("irisdex-wavelet-1", *_STAGES_1, DyadicWavelet()),
-        Encoder("irisdex-phase-2", *_STAGES_2, TwoBands(), Level(), red=True),
+        Encoder("irisdex-phase-2", *_STAGES_2, TwoBands(), _LEVEL_2, red=True),
     )
 }
 
