@@ -198,18 +198,25 @@ bool same_comparison(irisdex_comparison a, irisdex_comparison b) {
            a.overlap == b.overlap;
 }
 
-bool same_results(const irisdex_results *a, const irisdex_results *b) {
-    size_t count, other_count;
-    const irisdex_match *these = irisdex_results_all(a, &count);
-    const irisdex_match *those = irisdex_results_all(b, &other_count);
-    if (count != other_count || irisdex_results_threshold(a) != irisdex_results_threshold(b))
-        return false;
+static bool same_matches(const irisdex_match *these, const irisdex_match *those, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (these[i].id != those[i].id || these[i].slot != those[i].slot ||
             these[i].probe != those[i].probe ||
+            these[i].comparison.strength != those[i].comparison.strength ||
             !same_comparison(these[i].comparison, those[i].comparison))
             return false;
     return true;
+}
+
+bool same_results(const irisdex_results *a, const irisdex_results *b) {
+    if (irisdex_results_threshold(a) != irisdex_results_threshold(b)) return false;
+    size_t count, other;
+    const irisdex_match *these = irisdex_results_all(a, &count);
+    const irisdex_match *those = irisdex_results_all(b, &other);
+    if (count != other || !same_matches(these, those, count)) return false;
+    these = irisdex_results_all_possible(a, &count);
+    those = irisdex_results_all_possible(b, &other);
+    return count == other && same_matches(these, those, count);
 }
 
 irisdex_results *search(const irisdex_index *index, const batch *probes,

@@ -169,6 +169,16 @@ static void training_the_threshold(void) {
     irisdex_index_free(index);
 }
 
+static void listing_candidates(void) {
+    irisdex_results *found, *expected;
+    OK(irisdex_index_candidates(everyone, &probes.templates, &options, &expected));
+    if (SURVIVES(irisdex_index_candidates(everyone, &probes.templates, &options, &found))) {
+        CHECK(same_results(found, expected));
+        irisdex_results_free(found);
+    }
+    irisdex_results_free(expected);
+}
+
 static void searching(void) {
     irisdex_results *found, *expected = search(everyone, &probes, &options);
     if (SURVIVES(irisdex_index_search(everyone, &probes.templates, &options, &found))) {
@@ -286,6 +296,10 @@ int main(void) {
         SWEEP(finding_duplicates);
     }
     options.method = IRISDEX_AUTO;
+    options.fuse = 1;
+    SWEEP(searching);
+    SWEEP(listing_candidates);
+    options.fuse = 0;
     SWEEP(saving);
     SWEEP(mapping);
     SWEEP(loading);
