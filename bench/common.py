@@ -24,3 +24,10 @@ def generated(eyes):
     distances = np.random.default_rng(0).normal(0.2, 0.05, len(labels)).clip(0.05)
     captures = synthetic.recapture(synthetic.codes(eyes)[labels], distance=distances)
     return labels.astype(str), captures
+
+
+def table(columns, rows):
+    """Print a Markdown table."""
+    for cells in (columns, ["---"] * len(columns), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print()

@@ -17,9 +17,24 @@ typedef struct irisdex_model {
 /* The model that an index's searches use. */
 IRISDEX_API irisdex_status irisdex_index_model(const irisdex_index *index, irisdex_model *out);
 
-/* The threshold that meets the options' rates in a search of their `comparisons`. */
+/* The threshold that meets the options' rates in a search of their `comparisons`.
+ * IRISDEX_INVALID if the codes are too short for any threshold to meet them. */
 IRISDEX_API irisdex_status irisdex_model_threshold(const irisdex_model *model,
                                                    const irisdex_options *options, double *out);
+
+/* The score that this share of impostors reach at the options' max_shift. It is an estimate
+ * without any safety margin, and so no threshold. */
+IRISDEX_API irisdex_status irisdex_model_quantile(const irisdex_model *model,
+                                                  const irisdex_options *options, double share,
+                                                  double *out);
+
+/* As irisdex_compare, and fills in the strength of each score. That is before the second look
+ * and the test for look-alikes, which a search adds. `encoder` names the templates', or is NULL. */
+IRISDEX_API irisdex_status irisdex_model_compare(const irisdex_model *model, const char *encoder,
+                                                 const irisdex_templates *probes,
+                                                 const irisdex_templates *references,
+                                                 const irisdex_options *options,
+                                                 irisdex_comparison *out);
 
 #ifdef __cplusplus
 }

@@ -78,8 +78,8 @@ IRISDEX_API irisdex_status irisdex_index_check(const irisdex_index *index, uint6
 /* The number of slots, vacant ones included; 0 for NULL. */
 IRISDEX_API uint64_t irisdex_index_slots(const irisdex_index *index);
 
-/* The slots whose statistics set the default threshold: those with the lowest distinct
- * checksums. An index of several indexes' samples so has the sample of their union. */
+/* The slots that the impostor model is fitted to: one a person, chosen by their
+ * checksums. An index of several indexes' samples has the sample of their union. */
 IRISDEX_API irisdex_status irisdex_index_sample(const irisdex_index *index,
                                                 uint64_t slots[IRISDEX_SAMPLE], size_t *count);
 

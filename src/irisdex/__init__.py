@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from irisdex.encoder import encode
     from irisdex.formats import load, save
     from irisdex.gallery import Gallery, verify
-    from irisdex.impostors import ImpostorModel
+    from irisdex.impostors import ImpostorModel, flaws
     from irisdex.matching import compare
     from irisdex.templates import Templates
 
@@ -35,6 +35,7 @@ __all__ = [
     "UnusableTemplateError",
     "compare",
     "encode",
+    "flaws",
     "kernel",
     "load",
     "save",
@@ -45,6 +46,7 @@ __all__ = [
 _HOMES = {
     "Gallery": "gallery",
     "ImpostorModel": "impostors",
+    "flaws": "impostors",
     "Templates": "templates",
     "compare": "matching",
     "encode": "encoder",

@@ -94,6 +94,12 @@ cdef extern from "irisdex.h" nogil:
     void irisdex_results_free(irisdex_results *results)
 
     irisdex_status irisdex_index_model(const irisdex_index *index, irisdex_model *out)
+    irisdex_status irisdex_model_quantile(const irisdex_model *model,
+                                          const irisdex_options *options, double share, double *out)
+    irisdex_status irisdex_model_compare(const irisdex_model *model, const char *encoder,
+                                         const irisdex_templates *probes,
+                                         const irisdex_templates *references,
+                                         const irisdex_options *options, irisdex_comparison *out)
     irisdex_status irisdex_model_threshold(const irisdex_model *model,
                                            const irisdex_options *options, double *out)
 

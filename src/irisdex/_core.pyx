@@ -399,6 +399,27 @@ def compare(probes, references, options):
     return table
 
 
+def model_compare(probes, references, encoder, options):
+    cdef Batch first = Batch(probes), second = Batch(references)
+    cdef Kind kind = Kind(probes.shape, encoder, None)
+    cdef Call call = Call(options)
+    table = np.empty((first.c.count, second.c.count), COMPARISON)
+    cdef Buffer out = Buffer(table)
+    with nogil:
+        status = irisdex_model_compare(
+            call.c.model, kind.c.encoder, &first.c, &second.c, &call.c,
+            <irisdex_comparison *>out.view.buf,
+        )
+    call.finish(status)
+    return table
+
+
+def model_quantile(Options options not None, double share):
+    cdef double score
+    check(irisdex_model_quantile(options.c.model, &options.c, share, &score))
+    return score
+
+
 def model_threshold(Options options not None):
     cdef double threshold
     check(irisdex_model_threshold(options.c.model, &options.c, &threshold))

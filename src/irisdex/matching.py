@@ -66,15 +66,7 @@ def compare(
     progress : callable, optional
         Called now and then with the pairs done and the total.
     """
-    require_templates("probes", probes)
-    require_templates("references", references)
-    named = probes.encoder and references.encoder
-    probes.require_kind(references.shape, references.encoder if named else probes.encoder)
-    if len(probes) * len(references) > MAX_PAIRS:
-        raise InputError(
-            f"compare takes at most {MAX_PAIRS:,} pairs, got {len(probes):,} x "
-            f"{len(references):,}: compare slices, or search a Gallery"
-        )
+    require_comparable(probes, references)
     if max_shift is None:
         max_shift = max(probes.max_shift, references.max_shift)
     options = _core.Options(
@@ -85,3 +77,16 @@ def compare(
     )
     table = _core.compare(probes, references, options)
     return Comparisons(table["score"], table["shift"], table["differing"], table["overlap"])
+
+
+def require_comparable(probes: Templates, references: Templates) -> None:
+    """Refuses two batches of different kinds, or with too many pairs for one table."""
+    require_templates("probes", probes)
+    require_templates("references", references)
+    named = probes.encoder and references.encoder
+    probes.require_kind(references.shape, references.encoder if named else probes.encoder)
+    if len(probes) * len(references) > MAX_PAIRS:
+        raise InputError(
+            f"compare takes at most {MAX_PAIRS:,} pairs, got {len(probes):,} x "
+            f"{len(references):,}: compare slices, or search a Gallery"
+        )

@@ -6,7 +6,7 @@
 #ifndef IX_EVIDENCE_H
 #define IX_EVIDENCE_H
 
-#include "evidence/threshold.h"
+#include "evidence/model.h"
 
 typedef struct {
     float strength; /* of the agreement that is the iris's own */

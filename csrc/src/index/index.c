@@ -23,8 +23,8 @@ irisdex_status irisdex_index_create_as(const irisdex_kind *kind, irisdex_index *
     *out = NULL;
     irisdex_index *index = calloc(1, sizeof *index);
     if (!index) return IX_NO_MEMORY;
-    index->sample = calloc(1, sizeof *index->sample);
-    irisdex_status status = index->sample ? ix_make_layout(kind, &index->layout) : IX_NO_MEMORY;
+    index->model = calloc(1, sizeof *index->model);
+    irisdex_status status = index->model ? ix_make_layout(kind, &index->layout) : IX_NO_MEMORY;
     if (status) {
         irisdex_index_free(index);
     } else {
@@ -39,7 +39,7 @@ void irisdex_index_free(irisdex_index *index) {
     ix_file_unmap(&index->file);
     free(index->vacant);
     free(index->verified);
-    free(index->sample);
+    free(index->model);
     free(index);
 }
 
@@ -141,7 +141,7 @@ irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
         index->vacant_count -= reused, index->view.slots += count - reused,
             index->view.size += count;
         for (size_t i = 0; i < count; i++) {
-            ix_sample_notice(index->sample, ix_entry_at(index, taken[i]).checksum);
+            ix_model_cache_notice(index->model, ix_entry_at(index, taken[i]).checksum);
         }
         if (slots) memcpy(slots, taken, count * sizeof *slots);
     }
@@ -166,7 +166,7 @@ static void vacate_listed(irisdex_index *index, size_t listed) {
     for (size_t i = 0; i < listed; i++) {
         if (count && slots[count - 1] == slots[i]) continue;
         slots[count++] = slots[i];
-        ix_sample_notice(index->sample, ix_entry_at(index, slots[i]).checksum);
+        ix_model_cache_notice(index->model, ix_entry_at(index, slots[i]).checksum);
     }
     wipe_slots(index, slots, count);
     index->vacant_count += count;
@@ -261,6 +261,6 @@ irisdex_status irisdex_index_attach(irisdex_index *index, const irisdex_view *vi
     IX_TRY(ix_expect_view(index, view));
     index->view = *view;
     index->attached = true;
-    index->sample->current = false;
+    index->model->fitted.current = false;
     return IRISDEX_OK;
 }

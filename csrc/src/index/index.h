@@ -3,8 +3,8 @@
 #define IX_INDEX_H
 
 #include "base/os.h"
-#include "evidence/sample.h"
 #include "index/items.h"
+#include "index/model_cache.h"
 
 struct irisdex_index {
     ix_layout layout;
@@ -21,7 +21,7 @@ struct irisdex_index {
     uint8_t *verified; /* for each block, the parts that have passed their checksums */
     size_t verified_capacity;
 
-    ix_sample_cache *sample; /* searches update it, under its own lock */
+    ix_model_cache *model; /* searches update it, under its own lock */
 };
 
 static inline const uint8_t *ix_item(const irisdex_index *index, int array, uint64_t at) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "evidence/fusion.h"
+#include "evidence/sample.h"
 #include "score/options.h"
 
 #define POSSIBLE_RATE 0.01 /* of a stranger's searches that bring a possible match */
@@ -38,9 +39,8 @@ irisdex_status irisdex_index_threshold(const irisdex_index *index, const irisdex
     ix_model model;
     IX_TRY(model_for(index, &read, &model));
     double comparisons = read.comparisons > 0 ? read.comparisons : (double)searched;
-    *out =
-        ix_model_threshold(&model, ix_allowed_rate(&read, comparisons), (uint32_t)read.max_shift);
-    return IRISDEX_OK;
+    double rate = ix_allowed_rate(&read, comparisons);
+    return ix_model_threshold(&model, rate, (uint32_t)read.max_shift, out);
 }
 
 uint64_t ix_answer_of(const ix_request *request, uint64_t probe) {
@@ -93,9 +93,11 @@ static irisdex_status settle_rule(ix_request *request, bool by_rank) {
     }
     double rate = ix_allowed_rate(options, request->comparisons * most);
     request->results->strength = -log10(rate);
-    request->results->threshold =
-        given ? options->threshold : ix_model_threshold(&model, rate, (uint32_t)options->max_shift);
-    return IRISDEX_OK;
+    double *threshold = &request->results->threshold;
+    *threshold = given ? options->threshold : 0;
+    if (given) return IRISDEX_OK;
+    irisdex_status status = ix_model_threshold(&model, rate, (uint32_t)options->max_shift, threshold);
+    return by_rank ? IRISDEX_OK : status; /* codes too short to decide by can still be ranked */
 }
 
 /* For a search for duplicates. n templates make n (n - 1) / 2 pairs. */

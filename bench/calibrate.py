@@ -1,0 +1,248 @@
+"""Fit the impostor model of one of irisdex's encoders, or check it against real impostors.
+
+    python bench/calibrate.py fit irisdex-phase-2       # prints its row of calibration.c
+    python bench/calibrate.py check irisdex-phase-2 --part aside
+
+The impostors are taken under several conditions: each set alone and all pooled; with masks, with
+one side's removed and with both removed; at the usual shift range, at none and at twice the usual.
+
+`fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
+every condition, as far out as it has 30 pairs, and whose tail is no lighter than that of the pooled
+pairs. The tail then gets a safety margin. `check` fails if, under any condition and at any rate
+that promises at least one false match, there are more than promised.
+"""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import impostor_pairs
+import numpy as np
+from common import table
+from scipy.optimize import brentq, linprog
+from scipy.stats import norm
+
+import irisdex
+from irisdex import ImpostorModel
+
+LEAST_PAIRS = 30
+TAIL_MARGIN = 0.005
+SHIFT_RATES = np.arange(0.08, 0.5, 0.01)
+LEVELS = np.arange(1, 9)  # strengths that are checked
+LAGS = 16
+
+cache_option = click.option(
+    "--cache", type=click.Path(path_type=Path), help="A template set to keep the encodings in."
+)
+
+
+class Condition(NamedTuple):
+    eyes: str
+    masks: str
+    max_shift: int
+
+
+def comparisons(eyes):
+    """Each block of pairs under each condition: (probes, references, max_shift, which pairs)."""
+    masked, bare = eyes.templates, eyes.templates.without_masks()
+    sides = {"both": (masked, masked), "one": (bare, masked), "none": (bare, bare)}
+    usual = masked.max_shift
+    for max_shift, step in ((usual, 1), (0, 1), (2 * usual, 3)):
+        for masks, (probes, references) in sides.items():
+            for rows, columns, chosen in impostor_pairs.blocks(eyes, step):
+                pairs = {Condition(name, masks, max_shift): each for name, each in chosen.items()}
+                yield probes, references, rows, columns, max_shift, pairs
+
+
+class Autocorrelations:
+    """The formulas of csrc/src/evidence/autocorrelation.h, in NumPy."""
+
+    def __init__(self, templates):
+        rows, cols = templates.shape
+        self.bits = rows * cols
+        self._masks = templates.masks.reshape(-1, self.bits)
+        self._codes = templates.codes.reshape(-1, self.bits)
+        self._usable = self._masks.sum(axis=1)
+        self.bias = 2 * (self._codes & self._masks).sum(axis=1) / self._usable - 1
+        along, lag = [], 1
+        while lag < cols // 8 and len(along) < LAGS:
+            width = 1 + lag // 4
+            along.append(self._at(lag + (width - 1) // 2) * np.sqrt(2 * width))
+            lag += width
+        apart = range(1, min(rows, LAGS + 1))
+        across = [self._at(row * cols) * np.sqrt(2 / (1 - row / rows)) for row in apart]
+        self.along, self.across = np.transpose(along), np.transpose(across)
+
+    def _at(self, lag):
+        both = self._masks[:, lag:] & self._masks[:, :-lag]
+        differ = both & (self._codes[:, lag:] ^ self._codes[:, :-lag])
+        overlap, differing = (
+            np.bitwise_count(np.packbits(x, 1)).sum(1, int) for x in (both, differ)
+        )
+        return (overlap - 2 * differing - overlap * self.bias**2) / self._usable
+
+
+def standardised(found, a, b, rows, columns):
+    mean = 0.5 * np.outer(a.bias[rows], b.bias[columns]) * np.sqrt(found.overlaps / a.bits)
+    along = 1 + np.maximum(a.along[rows] @ b.along[columns].T, 0)
+    across = 1 + np.maximum(a.across[rows] @ b.across[columns].T, 0)
+    return (0.5 - found.scores - np.maximum(mean, 0)) / np.sqrt(0.25 * along * across / a.bits)
+
+
+def upper_quantiles(counts, edges):
+    """(share, the value that it passes) for shares of 0.1, 0.03, 0.01 and so on."""
+    passing = np.cumsum(counts[::-1])[::-1]
+    shares = 10 ** -np.arange(1, 9, 0.5)
+    shares = shares[shares * passing[0] >= LEAST_PAIRS]
+    return [(share, edges[np.argmax(passing <= share * passing[0])]) for share in shares]
+
+
+def measure_quantiles(eyes, threads):
+    """For each condition, those of the standardised similarity and of the plain one."""
+    steps, bins = (1 / 256, 1 / 32768), 16384
+    counts = defaultdict(lambda: np.zeros((2, bins), int))
+    known = {}
+    for probes, references, rows, columns, max_shift, pairs in comparisons(eyes):
+        for each in (probes, references):
+            if id(each) not in known:
+                known[id(each)] = Autocorrelations(each)
+        found = irisdex.compare(probes[rows], references[columns], max_shift, threads=threads)
+        values = (
+            standardised(found, known[id(probes)], known[id(references)], rows, columns),
+            0.5 - found.scores,
+        )
+        for kind, step in enumerate(steps):
+            binned = np.clip(values[kind] / step, 0, bins - 1).astype(np.int16)
+            for condition, chosen in pairs.items():
+                counts[condition][kind] += np.bincount(binned[chosen], minlength=bins)
+    return [
+        {key: upper_quantiles(each[kind], np.arange(bins) * step) for key, each in counts.items()}
+        for kind, step in enumerate(steps)
+    ]
+
+
+def z_of(chance, max_shift, shift_rate):
+    """The z at one shift that gives this chance at the best of all shifts."""
+
+    def excess(z):
+        tries = 1 + 2 * max_shift * min(1, shift_rate * max(z, 1))
+        return -np.expm1(tries * norm.logcdf(z)) / chance - 1
+
+    return brentq(excess, 0, 12, xtol=1e-4)
+
+
+def points(quantiles, shift_rate):
+    """The z and the value of every quantile of these conditions."""
+    pairs = [(key.max_shift, *point) for key, each in quantiles.items() for point in each]
+    zs = {where: z_of(*where, shift_rate) for where in {(p, shift) for shift, p, _ in pairs}}
+    return np.transpose([(zs[share, shift], value) for shift, share, value in pairs])
+
+
+def best_curve(quantiles, shift_rate):
+    """(centre, spread, tail) by least squares, and the sum of its squared errors."""
+    z, values = points(quantiles, shift_rate)
+    fitted = np.polynomial.polynomial.polyfit(z, values, 2)
+    if fitted[2] < 0:
+        fitted = [*np.polynomial.polynomial.polyfit(z, values, 1), 0]
+    errors = np.polynomial.polynomial.polyval(z, fitted) - values
+    return (fitted[0], fitted[1], fitted[2] / fitted[1]), errors @ errors
+
+
+def covering_curve(quantiles, shift_rate):
+    """The curve is linear in (centre, spread, spread * tail), so a linear program finds it."""
+    pooled = {key: each for key, each in quantiles.items() if key.eyes == "pooled"}
+    least_tail = max(
+        best_curve({key: pooled[key] for key in pooled if key.masks == masks}, shift_rate)[0][2]
+        for masks in {key.masks for key in pooled}
+    )
+    z, values = points(quantiles, shift_rate)
+    centre, spread, curving = linprog(
+        np.vander([2.5, 4.5, 6.5], 3, increasing=True).sum(axis=0),
+        np.vstack([-np.vander(z, 3, increasing=True), [0, least_tail, -1]]),
+        [*-values, 0],
+        bounds=[(None, None), (0, None), (0, None)],
+    ).x
+    return centre, spread, curving / spread + TAIL_MARGIN
+
+
+def those(quantiles, *masks, eyes=None):
+    return {k: q for k, q in quantiles.items() if k.masks in masks and eyes in (None, k.eyes)}
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+@main.command()
+@click.argument("encoder")
+@cache_option
+@click.option("--threads", type=int)
+def fit(encoder, cache, threads):
+    standard, plain = measure_quantiles(impostor_pairs.encoded(encoder, "tuning", cache), threads)
+    usual = those(standard, "both", eyes="pooled")
+    shift_rate = min(SHIFT_RATES, key=lambda rate: best_curve(usual, rate)[1])
+    curves = {
+        "masked": covering_curve(those(standard, "both", "one"), shift_rate),
+        "unmasked": covering_curve(those(standard, "none"), shift_rate),
+        "threshold": covering_curve(plain, shift_rate),
+        "typical": best_curve(those(plain, "both", eyes="pooled"), shift_rate)[0],
+    }
+    print(f"    [IX_{encoder.removeprefix('irisdex-').upper().replace('-', '_')}] = {{")
+    print(f"        .shift_rate = {shift_rate:.2f},")
+    for name, curve in curves.items():
+        print(f"        .{name} = {{{', '.join(f'{figure:.4g}' for figure in curve)}}},")
+    print("    },")
+
+
+@main.command()
+@click.argument("encoder")
+@click.option("--part", type=click.Choice(["tuning", "aside", "all"]), default="tuning")
+@cache_option
+@click.option("--threads", type=int)
+@click.option("--every-condition", is_flag=True, help="Also list those that keep the promise.")
+def check(encoder, part, cache, threads, every_condition):
+    eyes = impostor_pairs.encoded(encoder, part, cache)
+    model = ImpostorModel.fit(eyes.templates[:1])
+    totals = defaultdict(int)
+    measured = defaultdict(lambda: np.zeros((2, len(LEVELS)), int))
+    for probes, references, rows, columns, max_shift, pairs in comparisons(eyes):
+        block = probes[rows], references[columns]
+        strengths = model.strengths(*block, max_shift=max_shift, threads=threads)
+        scores = irisdex.compare(*block, max_shift, threads=threads).scores
+        thresholds = [model.threshold(10.0**-level, max_shift=max_shift) for level in LEVELS]
+        for condition, chosen in pairs.items():
+            totals[condition] += int(chosen.sum())
+            strong = strengths[chosen & (strengths >= LEVELS[0])]
+            low = scores[chosen & (scores <= thresholds[0])]
+            measured[condition] += [
+                (strong[:, None] >= LEVELS).sum(0),
+                (low[:, None] <= thresholds).sum(0),
+            ]
+
+    lines, kept = [], True
+    for condition, total in totals.items():
+        promised = total * 10.0**-LEVELS
+        holds = (measured[condition] <= promised)[:, promised >= 1].all()
+        kept &= holds
+        headline = condition.max_shift == eyes.templates.max_shift and (
+            condition.eyes == "pooled" or condition.masks == "both"
+        )
+        if every_condition or headline or not holds:
+            cells = [
+                f"{by_strength:,} / {by_score:,} / {most:,.0f}"
+                if most >= 1
+                else f"{by_strength} / {by_score}"
+                for by_strength, by_score, most in zip(*measured[condition], promised, strict=True)
+            ]
+            lines.append([*condition, f"{total:,}", *cells, "yes" if holds else "NO"])
+    print("False matches at each rate: by strength / by threshold / promised, if one or more\n")
+    rates = [f"1e-{level}" for level in LEVELS]
+    table(["Eyes", "Masks", "max_shift", "Pairs", *rates, "Holds"], lines)
+    sys.exit(0 if kept else 1)
+
+
+if __name__ == "__main__":
+    main()

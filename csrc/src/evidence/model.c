@@ -1,0 +1,104 @@
+#include "evidence/model.h"
+
+#include <math.h>
+
+/* No threshold is higher. Beyond it, dirt or print that two captures share would be enough. */
+#define HIGHEST_THRESHOLD 0.42
+
+#define SCORE_STEPS 1000000 /* thresholds are whole millionths, whatever the maths library */
+#define LEAST_CHANCE 1e-300
+#define MOST_EYELID_WIDENING 1.3
+
+double ix_curve_at(ix_curve curve, double z) {
+    return curve.centre + curve.spread * (z + curve.tail * z * z);
+}
+
+/* The inverse of ix_curve_at. Below the centre, a curve is normal. */
+static double z_of(ix_curve curve, double value) {
+    double spreads = (value - curve.centre) / curve.spread;
+    return spreads <= 0 ? spreads : 2 * spreads / (1 + sqrt(1 + 4 * curve.tail * spreads));
+}
+
+double ix_eyelid_widening(double spread, double eyelid_spread) {
+    return fmin(fmax(eyelid_spread / spread, 1), MOST_EYELID_WIDENING);
+}
+
+ix_curve ix_pair_curve(const ix_model *model, ix_pair_moments moments) {
+    ix_curve standard = moments.unmasked ? model->unmasked : model->masked;
+    double mean = moments.mean, deviation = moments.deviation;
+    if (moments.unmasked) {
+        mean += model->unmasked_offset;
+        deviation *= ix_eyelid_widening(deviation * standard.spread, model->eyelid_spread);
+    }
+    return (ix_curve){mean + deviation * standard.centre,
+                      fmax(deviation * standard.spread, model->least_spread), standard.tail};
+}
+
+/* The chance that impostors with this curve reach `score` at their best shift. */
+static double chance_of(const ix_model *model, ix_curve curve, double score, uint32_t max_shift) {
+    double z = z_of(curve, 0.5 - score);
+    double at_one_shift = erfc(z / sqrt(2)) / 2;
+    double shifts = fmin(2.0 * max_shift + 1, model->shape.cols);
+    double tries = 1 + (shifts - 1) * fmin(1, model->shift_rate * fmax(z, 1));
+    if (at_one_shift < 1e-9) return tries * at_one_shift;
+    return 1 - pow(1 - at_one_shift, tries);
+}
+
+double ix_strength_of(const ix_model *model, const ix_autocorrelation *a,
+                      const ix_autocorrelation *b, irisdex_comparison best, uint32_t max_shift) {
+    ix_curve curve = ix_pair_curve(model, ix_moments_of(a, b, best.overlap, model->shape.bits));
+    return log10(1 / fmax(chance_of(model, curve, best.score, max_shift), LEAST_CHANCE));
+}
+
+double ix_score_strength(const ix_model *model, const ix_pair *pair) {
+    const ix_probe *probe = pair->probe;
+    ix_rows unshifted = ix_rows_from(probe->rolled, &probe->shape, probe->max_shift);
+    ix_autocorrelation a, b;
+    ix_autocorrelate(probe->kernel, &probe->shape, unshifted, &a);
+    ix_autocorrelate(probe->kernel, &probe->shape, pair->stored, &b);
+    return ix_strength_of(model, &a, &b, pair->best, probe->max_shift);
+}
+
+/* By bisection: the highest score that these groups reach with at most the chance `rate`, or 0. */
+static double highest_score(const ix_model *model, const ix_group *groups, size_t count,
+                            double rate, uint32_t max_shift) {
+    uint32_t rare = 0, common = SCORE_STEPS + 1;
+    while (common - rare > 1) {
+        uint32_t middle = (rare + common) / 2;
+        double score = (double)middle / SCORE_STEPS, chance = 0;
+        for (size_t i = 0; i < count; i++) {
+            chance += groups[i].share * chance_of(model, groups[i].similarity, score, max_shift);
+        }
+        if (chance <= rate) {
+            rare = middle;
+        } else {
+            common = middle;
+        }
+    }
+    return (double)rare / SCORE_STEPS;
+}
+
+irisdex_status ix_model_threshold(const ix_model *model, double rate, uint32_t max_shift,
+                                  double *out) {
+    size_t count = 1;
+    while (count < IX_GROUPS && model->groups[count].share > 0) count++;
+    ix_curve most_codes = model->groups[count - 1].similarity;
+    if (chance_of(model, most_codes, 0, max_shift) > rate) {
+        return ix_fail(IRISDEX_INVALID,
+                       "these codes hold too little to reach a false match rate of %.2g, even "
+                       "when they are equal: use longer codes, or give a higher rate or a "
+                       "threshold of your own",
+                       rate);
+    }
+    *out = fmin(highest_score(model, model->groups, count, rate, max_shift), HIGHEST_THRESHOLD);
+    return IRISDEX_OK;
+}
+
+double ix_model_quantile(const ix_model *model, double share, uint32_t max_shift) {
+    return highest_score(model, &(ix_group){1, model->typical}, 1, share, max_shift);
+}
+
+double ix_allowed_rate(const irisdex_options *options, double comparisons) {
+    return fmin(options->false_match_rate,
+                options->false_identification_rate / fmax(comparisons, 1));
+}
