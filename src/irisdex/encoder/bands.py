@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from irisdex.encoder.features import cosines, mix_rows
 from irisdex.encoder.geometry import Array, blur, blur_around
+from irisdex.encoder.shading import Unshade
 from irisdex.encoder.texture import COLUMNS, ROWS, Texture
 
 CODE_COLUMNS = 256
@@ -28,7 +29,7 @@ class Band:
     flanks: tuple[float, float]
     #: An even filter responds to lines, and an odd one to edges.
     odd: bool
-    #: Responses under this share of their row's mean size are masked: noise would flip them.
+    #: Responses under this share of the band's mean size are masked: noise would flip them.
     fragile: float
 
     def gain(self, cycles: Array) -> Array:
@@ -47,6 +48,7 @@ class TwoBands:
     has the same filters, so that the second look can compare a depth with its neighbours.
     """
 
+    unshade: Unshade = field(default_factory=Unshade)
     coarse: Band = Band(12.0, (1.1, 0.75), odd=False, fragile=0.3)
     fine: Band = Band(32.0, (0.5, 0.55), odd=True, fragile=0.35)
     #: Texture rows under the first and the last depth.
@@ -54,7 +56,7 @@ class TwoBands:
     #: Half-cycles across the iris at which both bands have fallen by a factor of e.
     finest_across: float = 14.0
     #: Slower cycles around the iris are shading by the lids and the lamp, which strangers share.
-    slowest_around: float = 4.5
+    slowest_around: float = 4.0
     #: Detail is limited to this many times its mean size, so that no stray lash or glint rules.
     ceiling: float = 4.0
     #: A usual iris's spectrum falls by a factor of e over this many half-cycles and cycles.
@@ -63,7 +65,7 @@ class TwoBands:
     #: That makes codes of all sensors about equally smooth, but raises a poor image's noise.
     adaptation: float = 0.7
     #: A bit is usable if this share of the texture around it is.
-    least_cover: float = 0.7
+    least_cover: float = 0.85
     #: Masked rows after the bands, for facts about the capture.
     spare_rows: int = 6
 
@@ -73,18 +75,19 @@ class TwoBands:
         response = np.fft.irfft(at_depths[:, None] * self._around, CODE_COLUMNS)
         usable = self._usable(texture)[:, None]
         size = np.abs(response)
-        mean = (size * usable).sum(axis=2) / np.maximum(usable.sum(axis=2), 1)
+        mean = (size * usable).sum(axis=(0, 2)) / max(usable.sum(), 1)
         least = mean * (self.coarse.fragile, self.fine.fragile)
         code = (response > 0).reshape(-1, CODE_COLUMNS)
-        mask = (usable & (size > least[..., None])).reshape(-1, CODE_COLUMNS)
+        mask = (usable & (size > least[:, None])).reshape(-1, CODE_COLUMNS)
         spare = np.random.default_rng(0).random((self.spare_rows, CODE_COLUMNS)) < 0.5
         return np.vstack([code, spare]), np.vstack([mask, np.zeros_like(spare)])
 
     def _whitened_spectrum(self, texture: Texture) -> Array:
         """In cosines across the iris and Fourier terms around it."""
-        size = float(np.abs(texture.detail[texture.usable]).sum())
+        detail = self.unshade(texture)
+        size = float(np.abs(detail[texture.usable]).sum())
         mean_size = max(size / max(int(texture.usable.sum()), 1), 1e-3)
-        limited = np.tanh(texture.detail / np.float32(self.ceiling * mean_size))
+        limited = np.tanh(detail / np.float32(self.ceiling * mean_size))
         spectrum = np.fft.rfft(mix_rows(cosines()[:_ACROSS], limited))[:, :_AROUND]
         spectrum = spectrum.astype(np.complex64)
         power = np.square(np.abs(spectrum)) + 1e-7
