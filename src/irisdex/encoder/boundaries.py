@@ -27,7 +27,7 @@ RAYS = 64
 class PupilFit:
     """Traces the first rise out of the pupil's darkness, ignoring what lids and glints hide."""
 
-    #: Resistance of each harmonic of the radius, from the second up.
+    #: Resistance of each harmonic of the radius, from the second up. Empty for a quick, rough fit.
     stiffness: tuple[float, ...] = (0.5, 2.0, 4.0)
     #: Grey levels beyond this share of the way from pupil to iris count as iris.
     ceiling: float = 0.7
@@ -35,6 +35,8 @@ class PupilFit:
     def __call__(self, pyramid: Pyramid, rough: Boundary) -> Boundary:
         """The pupil near `rough`: first as a circle, then with its ripples."""
         circle = self.circle(pyramid, rough)
+        if not self.stiffness:
+            return circle
         radii = np.linspace(0.7, 1.3, 41) * circle.radius
         edges = self.edges(pyramid, circle, radii)
         start = np.interp(circle.radii(RAYS), radii, np.arange(len(radii)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from irisdex.encoder.boundaries import RAYS, outward_slope, pull, through
+from irisdex.encoder.boundaries import RAYS, PupilFit, outward_slope, pull, through
 from irisdex.encoder.eye import Eye, EyeFinder
 from irisdex.encoder.geometry import Array, Boundary, Pyramid, quantile, rays
 from irisdex.encoder.regions import RegionNetwork, Regions
@@ -21,8 +21,10 @@ class GuidedEyeFinder(EyeFinder):
     image's own edges are more exact.
     """
 
-    certain: float = 0.26
+    certain: float = 0.3
     doubtful: float = 0.2
+    #: Makes the first choice among the spots. It may be hasty, since the network checks it.
+    rough: EyeFinder = field(default_factory=lambda: EyeFinder(pupil=PupilFit(()), certain=0.24))
     network: RegionNetwork = field(default_factory=RegionNetwork)
     #: How many of the likeliest spots the network is asked about, while in doubt.
     second_opinions: int = 4
@@ -39,7 +41,7 @@ class GuidedEyeFinder(EyeFinder):
 
     def among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
         """Asks the network about further spots only if it doubts the choice made without it."""
-        _, rough = EyeFinder().among(pyramid, spots)
+        _, rough = self.rough.among(pyramid, spots)
         best: tuple[float, Eye | None] = 0.0, None
         if rough is not None:
             eye = self._refit(pyramid, rough)

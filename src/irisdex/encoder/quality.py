@@ -214,6 +214,8 @@ def _above_noise(image: Array, pupil: Boundary, iris: Boundary, usable: Array) -
     if not usable[middle].any():
         return 0.0
     xs, ys = (np.rint(each[middle][usable[middle]]).astype(np.intp) for each in sheet(pupil, iris))
+    # The texture's own outer curve may lie a little to one side of the iris's edge.
+    xs, ys = np.clip(xs, 0, image.shape[1] - 1), np.clip(ys, 0, image.shape[0] - 1)
     block = max(round(iris.radius / 60), 1)
     left, top = max(xs.min() - 8 * block, 0), max(ys.min() - 8 * block, 0)
     patch = image[top : ys.max() + 8 * block, left : xs.max() + 8 * block].astype(np.float32)

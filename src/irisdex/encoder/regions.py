@@ -46,6 +46,13 @@ class Regions:
         clear *= self.sample(self.opening, xs, ys)
         return clear
 
+    def from_lids(self, xs: Array, ys: Array) -> list[Array]:
+        """How far these points lie above the bottom lid and below the top one, in iris radii."""
+        opening = self.opening * np.float32(2 * REACH / len(self.opening))
+        below_top = np.cumsum(opening, axis=0)
+        above_bottom = below_top[-1] - below_top + opening
+        return [self.sample(each, xs, ys) for each in (above_bottom, below_top)]
+
     def tilt(self) -> float:
         """The slope of the lids' opening, in degrees clockwise; 0 if the opening is round."""
         xs, ys = self.places()

@@ -11,6 +11,7 @@ from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid, blur, blur_a
 from irisdex.encoder.regions import Regions
 
 ROWS, COLUMNS = 64, 512
+_BAND, _BANDS = 0.044, 16  # The width of a band along a lid, in iris radii, and their number.
 
 #: What hides part of an iris: the upper and the lower lid, or maps that also hold the lashes.
 Cover = tuple[Lid, Lid] | Regions
@@ -83,6 +84,11 @@ class Unwrap:
             odd |= (residual < -self.lash * spread) & (ys < pupil.y)
         usable = open_eye & (cv2.dilate(odd.view(np.uint8), np.ones((3, 5), np.uint8)) == 0)
         detail = grey - _local_mean(grey, usable, self.reach)
+        if isinstance(lids, Regions):
+            for distance in lids.from_lids(xs, ys):
+                detail -= _lid_shading(detail, usable, distance)
+            detail -= _local_mean(detail, usable, self.reach)
+            detail = _evenly_strong(detail, usable)
         # A faint trace of what hides the iris keeps the bits there varied. Plain filling would
         # make them alike in all eyes, and the papers' methods read them without masks.
         faint = float(np.abs(detail[usable]).sum()) / max(int(usable.sum()), 1)
@@ -95,7 +101,7 @@ class Unwrap:
             opening = np.minimum(
                 *(lids.sample(lids.opening, xs, ys + by) for by in (-above, below))
             )
-            return (opening > 0.5) & (lids.sample(lids.clutter, xs, ys) < 0.5)
+            return (opening > 0.5) & (lids.sample(lids.clutter, xs, ys) < 0.6)
         return (ys > lids[0].height(xs) + above) & (ys < lids[1].height(xs) - below)
 
 
@@ -115,11 +121,35 @@ def _glare(grey: Array, sample: Array) -> Array:
     return glare
 
 
-def _local_mean(grey: Array, usable: Array, reach: float) -> Array:
-    """Mean of the usable cells within about ``8 * reach`` columns and a row or two."""
+def _lid_shading(detail: Array, usable: Array, distance: Array) -> Array:
+    """The bands of shadow and reflected light that run along a lid, and so are alike in all eyes.
+
+    Each band is the mean of the cells at its `distance` from the lid, in iris radii.
+    """
+    band = np.minimum(distance / _BAND, _BANDS - 1).astype(np.intp)
+    counted = band[::2, ::2][usable[::2, ::2]]
+    totals = np.bincount(counted, detail[::2, ::2][usable[::2, ::2]], _BANDS)
+    # A band of few cells is mostly the iris's own pattern, and far ones are not shaded.
+    means = totals / (np.bincount(counted, minlength=_BANDS) + 8)
+    means *= np.interp(np.arange(_BANDS), (0.6 * _BANDS, _BANDS - 1), (1, 0))
+    fine = cv2.resize(means.astype(np.float32)[None], (_BANDS * 8, 1))[0]
+    shading: Array = fine.take((distance * (8 / _BAND)).astype(np.intp), mode="clip")
+    return shading
+
+
+def _evenly_strong(detail: Array, usable: Array) -> Array:
+    """Turns lively parts down and faint ones up, so that glare cannot drown what lies near it."""
+    size = _local_mean(np.abs(detail), usable, 1.5, 5.0)
+    usual = float(size.mean()) + 1e-3
+    even: Array = detail * (1.5 * usual / (size + 0.5 * usual))
+    return even
+
+
+def _local_mean(grey: Array, usable: Array, reach: float, rows: float = 1.0) -> Array:
+    """Mean of the usable cells within about ``8 * reach`` columns and `rows` rows."""
     weight = usable.astype(np.float32)
     total, count = (
-        blur_around(cv2.resize(a, (COLUMNS // 8, ROWS), interpolation=cv2.INTER_AREA), reach, 1.0)
+        blur_around(cv2.resize(a, (COLUMNS // 8, ROWS), interpolation=cv2.INTER_AREA), reach, rows)
         for a in (grey * weight, weight)
     )
     mean = (total + 1e-3 * total.sum() / (count.sum() + 1e-6)) / (count + 1e-3)
