@@ -42,7 +42,10 @@ def test_two_eyes_give_two_labelled_templates(frame, features):
 
 def test_each_eye_s_part_of_the_frame_gives_its_template_again():
     for each in trace_eyes(EyeImage(FRAMES["padded"](), None)):
-        assert np.array_equal(encode(each.source).codes, each.template.codes)
+        # The masked rows say where in the frame the eye lay.
+        again, usable = encode(each.source), each.template.masks
+        assert np.array_equal(again.masks, usable)
+        assert np.array_equal(again.codes[usable], each.template.codes[usable])
 
 
 @pytest.mark.parametrize(

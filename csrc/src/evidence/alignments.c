@@ -181,8 +181,7 @@ static double agreement(const looking *look) {
     return log((mostly_first + mostly_second) / 2) / TILT;
 }
 
-/* An order of templates by their bits alone. */
-static bool comes_first(ix_rows one, ix_rows other, size_t bytes) {
+bool ix_comes_first(ix_rows one, ix_rows other, size_t bytes) {
     int order = memcmp(one.codes, other.codes, bytes);
     return (order ? order : memcmp(one.masks, other.masks, bytes)) < 0;
 }
@@ -194,7 +193,7 @@ double ix_aligned_agreement(const ix_kernels *kernel, const ix_geometry *geometr
     uint32_t cols = geometry->cols, depths = geometry->depths;
 
     /* Sectors are those of the fixed template, so the caller's order must not choose it. */
-    bool swap = comes_first(probe, stored, 2 * depths * cols / 8);
+    bool swap = ix_comes_first(probe, stored, 2 * depths * cols / 8);
     int32_t furthest = (swap ? -shift : shift) + REACH * (int32_t)(cols / IX_SHEET_COLUMNS);
     ix_make_sheet(swap ? probe : stored, cols, depths, 0, &look.fixed);
     ix_make_sheet(swap ? stored : probe, cols, depths, furthest, &look.moved);

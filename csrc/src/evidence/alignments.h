@@ -12,6 +12,9 @@ typedef struct {
     double band_correlation; /* between strangers' agreements in the two bands */
 } ix_geometry;
 
+/* An order of masked templates by their bits alone. */
+bool ix_comes_first(ix_rows one, ix_rows other, size_t bytes);
+
 /* About in standard deviations of strangers, for two masked templates near the probe's `shift`.
  * Swapping the two and negating the shift changes nothing. */
 double ix_aligned_agreement(const ix_kernels *kernel, const ix_geometry *geometry, ix_rows probe,

@@ -2,10 +2,14 @@
 
 #include <math.h>
 
+#include "evidence/look_alike.h"
 #include "evidence/second_look.h"
 
 /* The share of impostors who get a second look. Mates whom it would save score better than that. */
 #define SECOND_LOOK_SHARE 0.005
+
+/* A weaker pair adds too little to another eye's to be worth the test for look-alikes. */
+#define LEAST_SUSPECT 2.5
 
 ix_judge ix_make_judge(const ix_model *model, uint32_t max_shift) {
     return (ix_judge){*model, ix_model_quantile(model, SECOND_LOOK_SHARE, max_shift)};
@@ -29,5 +33,7 @@ ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,
         strength = fmax(strength, ix_second_look(probe->kernel, encoder, ix_rolled(probe, 0), stored,
                                                  pair.best.shift, probe->max_shift));
     }
-    return (ix_evidence){ix_round_strength(strength), ix_round_strength(strength)};
+    /* A strength grows about as the square of the agreement. */
+    double own = strength > LEAST_SUSPECT ? ix_own_share(encoder, &pair) : 1;
+    return (ix_evidence){ix_round_strength(strength * own * own), ix_round_strength(strength)};
 }

@@ -48,6 +48,8 @@ bool ix_has_second_look(ix_encoder encoder, const ix_pair *pair) {
     return encoder != IX_FOREIGN && pair->probe->masked && pair->stored.masks;
 }
 
+const ix_geometry *ix_geometry_of(ix_encoder encoder) { return &GEOMETRIES[encoder]; }
+
 static double strength_of(ix_encoder encoder, double agreement, uint32_t max_shift) {
     calibration own = CALIBRATIONS[encoder];
     double z = (agreement - own.centre) / own.spread;

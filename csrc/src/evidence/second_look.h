@@ -3,11 +3,14 @@
 #ifndef IX_SECOND_LOOK_H
 #define IX_SECOND_LOOK_H
 
+#include "evidence/alignments.h"
 #include "evidence/pair.h"
 #include "score/encoders.h"
 
 /* Only masked templates of our own encoders can have one. The calls below need it. */
 bool ix_has_second_look(ix_encoder encoder, const ix_pair *pair);
+
+const ix_geometry *ix_geometry_of(ix_encoder encoder);
 
 /* The strength of two templates, where `shift` is the best of -max_shift..max_shift for `probe`.
  * Swapping the two and negating the shift changes nothing. */

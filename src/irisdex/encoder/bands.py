@@ -66,8 +66,6 @@ class TwoBands:
     adaptation: float = 0.7
     #: A bit is usable if this share of the texture around it is.
     least_cover: float = 0.85
-    #: Masked rows after the bands, for facts about the capture.
-    spare_rows: int = 6
 
     def __call__(self, texture: Texture) -> tuple[Array, Array]:
         """The code and its mask."""
@@ -79,8 +77,7 @@ class TwoBands:
         least = mean * (self.coarse.fragile, self.fine.fragile)
         code = (response > 0).reshape(-1, CODE_COLUMNS)
         mask = (usable & (size > least[:, None])).reshape(-1, CODE_COLUMNS)
-        spare = np.random.default_rng(0).random((self.spare_rows, CODE_COLUMNS)) < 0.5
-        return np.vstack([code, spare]), np.vstack([mask, np.zeros_like(spare)])
+        return code, mask
 
     def _whitened_spectrum(self, texture: Texture) -> Array:
         """In cosines across the iris and Fourier terms around it."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from irisdex.encoder.capture_record import capture_record
 from irisdex.encoder.colour import overexposed, red_channel
 from irisdex.encoder.eye import EyeFinder
 from irisdex.encoder.eyelids import Level, LidFit
 from irisdex.encoder.geometry import Array, Boundary, Lid, Pyramid
+from irisdex.encoder.printed_lens import measure_rings
 from irisdex.encoder.quality import NO_IRIS, Gate, measure
 from irisdex.encoder.regions import Regions
 from irisdex.encoder.sensor import Destripe, inside_padding
@@ -70,18 +72,23 @@ class Encoder:
     level: Level | None = None
     #: Whether to read a colour image's red channel, in which a dark iris shows its pattern best.
     red: bool = False
+    #: Whether to look for a printed lens, and to add the capture's record to the template.
+    record: bool = False
 
-    def __call__(self, pixels: Array) -> Trace:
-        """Run every stage on a uint8 image of one eye, grey or with three channels last."""
+    def __call__(self, pixels: Array, left: int = 0) -> Trace:
+        """Run every stage on a uint8 image of one eye, grey or with three channels last.
+
+        If it was cut from a wider frame, `left` is the column at which it began.
+        """
         if pixels.ndim == 2:
-            return self._trace(pixels, pixels)
+            return self._trace(pixels, pixels, left)
         if self.red and (red := red_channel(pixels)) is not None:
-            trace = self._trace(pixels, red)
+            trace = self._trace(pixels, red, left)
             if trace.template is not None and trace.texture and not overexposed(trace.texture):
                 return trace
-        return self._trace(pixels, to_grey(pixels))
+        return self._trace(pixels, to_grey(pixels), left)
 
-    def _trace(self, source: Array, image: Array) -> Trace:
+    def _trace(self, source: Array, image: Array, left: int) -> Trace:
         if refusal := self.gate.frame(image):
             return Trace(source, image, refusal=refusal)
         rows, columns = inside_padding(image)
@@ -108,9 +115,17 @@ class Encoder:
         trace.quality = measure(pyramid, eye, likeness, cover, trace.texture)
         trace.limits = self.gate.limits
         trace.refusal = self.gate(trace.quality)
+        rings = measure_rings(trace.texture, trace.pupil, trace.iris) if self.record else None
+        if trace.refusal is None and rings:
+            trace.refusal = rings.refusal
         if trace.refusal is None:
             bits = np.stack(self.features(trace.texture))
             turn = round(self.level(cover) * bits.shape[-1] / 360) if self.level else 0
             code, mask = np.roll(bits, -turn, axis=-1)
+            if rings:
+                corner = left + columns.start, rows.start
+                record = capture_record(pyramid, corner, trace.pupil, trace.iris, turn, rings)
+                extra = record.reshape(-1, code.shape[1])
+                code, mask = np.vstack([code, extra]), np.vstack([mask, np.zeros_like(extra)])
             trace.template = Templates(code, mask, encoder=self.name, quality=trace.quality)
         return trace

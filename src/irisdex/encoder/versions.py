@@ -36,7 +36,7 @@ ENCODERS = {
         Encoder("irisdex-phase-1", *_STAGES_1, SteadyPhase(), Level()),
         Encoder("irisdex-log-gabor-1", *_STAGES_1, LogGabor()),
         Encoder("irisdex-wavelet-1", *_STAGES_1, DyadicWavelet()),
-        Encoder("irisdex-phase-2", *_STAGES_2, TwoBands(), _LEVEL_2, red=True),
+        Encoder("irisdex-phase-2", *_STAGES_2, TwoBands(), _LEVEL_2, red=True, record=True),
     )
 }
 
