@@ -64,6 +64,18 @@ typedef struct irisdex_view {
  * again. Each block is checked against its checksums when first used. */
 IRISDEX_API irisdex_status irisdex_index_attach(irisdex_index *index, const irisdex_view *view);
 
+/* Lets a newly attached index start from what `previous` has verified and fitted. That is an
+ * earlier state of the same arrays, and may be searched meanwhile. `changed` lists, ascending,
+ * the slots that have been filled or vacated since. */
+IRISDEX_API irisdex_status irisdex_index_follow(irisdex_index *index, const irisdex_index *previous,
+                                                const uint64_t *changed, size_t count);
+
+/* Spares a newly attached index its checks, for arrays that have never left memory. */
+IRISDEX_API irisdex_status irisdex_index_trust(irisdex_index *index);
+
+/* The checksum that each template's entry holds, for a caller that keeps a copy of it. */
+IRISDEX_API irisdex_status irisdex_checksums(const irisdex_templates *templates, uint32_t *out);
+
 enum {
     IRISDEX_SLOT_VACANT, /* or hidden */
     IRISDEX_SLOT_INTACT,

@@ -128,6 +128,11 @@ cdef extern from "irisdex_storage.h" nogil:
         uint64_t hidden_count
 
     irisdex_status irisdex_index_attach(irisdex_index *index, const irisdex_view *view)
+    irisdex_status irisdex_index_follow(irisdex_index *index, const irisdex_index *previous,
+                                        const uint64_t *changed, size_t count)
+    irisdex_status irisdex_index_trust(irisdex_index *index)
+    irisdex_status irisdex_index_save(const irisdex_index *index, const char *path)
+    irisdex_status irisdex_checksums(const irisdex_templates *templates, uint32_t *out)
     irisdex_status irisdex_index_check(const irisdex_index *index, uint64_t first, size_t count,
                                        uint8_t *states)
     uint64_t irisdex_index_slots(const irisdex_index *index)

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from irisdex._capi cimport *
@@ -266,6 +266,24 @@ cdef class Index:
         check(status)
         self.borrowed = buffers, held
 
+    def follow(self, Index previous not None, changed):
+        cdef Buffer slots = numbers(changed)
+        check(irisdex_index_follow(
+            self.handle, previous.handle, <uint64_t *>slots.view.buf, slots.view.len // 8
+        ))
+
+    def trust(self):
+        check(irisdex_index_trust(self.handle))
+
+    def save(self, path):
+        cdef bytes name = os.fsencode(path)
+        cdef const char *text = name
+        self.begin_reading()
+        with nogil:
+            status = irisdex_index_save(self.handle, text)
+        self.readers -= 1
+        check(status)
+
     def fetch(self, slots):
         cdef Buffer given = numbers(slots)
         cdef size_t count = given.view.len // 8
@@ -382,6 +400,16 @@ def find_flaws(templates):
         status = irisdex_find_flaws(&batch.c, <uint8_t *>out.view.buf)
     check(status)
     return flaws
+
+
+def checksums(templates):
+    cdef Batch batch = Batch(templates)
+    sums = np.empty(batch.c.count, np.uint32)
+    cdef Buffer out = Buffer(sums)
+    with nogil:
+        status = irisdex_checksums(&batch.c, <uint32_t *>out.view.buf)
+    check(status)
+    return sums
 
 
 def flaw_message(uint8_t flaw):

@@ -118,7 +118,10 @@ class Templates:
 
     @classmethod
     def concatenate(cls, batches: Iterable[Templates]) -> Templates:
-        """Join batches of one shape and encoder. The widest `max_shift` stands."""
+        """Join batches of one shape and encoder. The widest `max_shift` stands.
+
+        A quality figure or a time that only some batches have is NaN for the others.
+        """
         parts = [require_templates("each batch", batch) for batch in batches]
         if not parts:
             raise InputError("expected at least one batch of templates, got none")
@@ -136,12 +139,11 @@ class Templates:
             max_shift=max(part.max_shift for part in parts),
             names=[name for part in parts for name in part.names or ()] if named else None,
             quality={
-                key: np.concatenate([part.quality[key] for part in parts])
-                for key in first.quality
-                if all(key in part.quality for part in parts)
+                key: np.concatenate([p.quality.get(key, np.full(len(p), np.nan)) for p in parts])
+                for key in dict.fromkeys(key for part in parts for key in part.quality)
             },
         )
-        if any(part.times for part in parts):  # NaN stands for an unknown time
+        if any(part.times for part in parts):
             joined.times = tuple(t for part in parts for t in part.times or [np.nan] * len(part))
         if any(part.images for part in parts):
             joined.images = tuple(i for part in parts for i in part.images or [None] * len(part))

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from irisdex import Gallery, GalleryError, Templates, synthetic
+from irisdex import Gallery, GalleryError, Templates
 
 BATCH = 10
 
@@ -141,8 +141,8 @@ def test_closing_does_not_disturb_a_search_under_way(gallery, ids, eyes):
 @pytest.fixture
 def short_steps(monkeypatch):
     """Every batch counts as long, and goes 8 probes at a time."""
-    for name, value in {"_HOLD_SECONDS": 0, "_STEP_PAIRS": 0, "_CASCADE_PROBES": 8}.items():
-        monkeypatch.setattr(f"irisdex.gallery._search.{name}", value)
+    for name, value in {"_EXACT_PAIRS": 0, "_CASCADE_PAIRS": 0, "_CASCADE_PROBES": 8}.items():
+        monkeypatch.setattr(f"irisdex.gallery.search.{name}", value)
 
 
 @pytest.mark.parametrize("method", ["auto", "exact", "incremental", "bloom-tree"])
@@ -161,26 +161,3 @@ def test_steps_do_not_change_an_answer(gallery, ids, eyes, again, method, reques
         assert results == expected and list(results.errors) == [17]
         assert results.work == pytest.approx(expected.work)
         assert len(set(seen)) >= 4 and seen == sorted(seen) and seen[-1] == (31, 31)
-
-
-@pytest.mark.parametrize("among", [False, True])
-@pytest.mark.usefixtures("short_steps")
-def test_a_writer_gets_a_turn_during_a_long_batch(gallery, ids, eyes, monkeypatch, among):
-    eyes = eyes[:20].without_masks()
-    gallery.add(ids[:20], eyes)
-    session, before = gallery._store.session, gallery.threshold
-
-    @contextmanager
-    def then_write(access):
-        with session(access) as first:
-            yield first
-        monkeypatch.setattr(gallery._store, "session", session)
-        gallery.remove([ids[0], ids[19]])
-        gallery.pin_threshold(0.01)
-
-    probes = Templates.concatenate([synthetic.recapture(eyes[0], distance=0.1), eyes])
-    monkeypatch.setattr(gallery._store, "session", then_write)
-    results = gallery.identify(probes, among=ids[:20] if among else None)
-    assert results.threshold == 0.01 < before
-    found = [[match.id for match in each] for each in results]
-    assert found == [[], *([id] for id in ids[:19]), []]

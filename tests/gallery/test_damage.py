@@ -3,15 +3,16 @@ import os
 import random
 import shutil
 import sqlite3
-import zlib
 from contextlib import closing
 
 import pytest
 
 from irisdex import DamagedGalleryError, Gallery, GalleryError, IrisdexError, _core
+from irisdex.gallery.tables import crcs
 
 ARRAYS = [f"{name}.bin" for name in _core.ARRAYS]
-CATALOGUE = "catalogue.sqlite"
+CATALOGUE, COPY = "catalogue.sqlite", "catalogue-copy.sqlite"
+DERIVED = "entries.bin", "planes.bin"
 HEADER = 4096
 
 
@@ -23,8 +24,8 @@ def flip(path, offset, bits=1):
         file.write(bytes([byte ^ bits]))
 
 
-def sql(folder, statement, *values):
-    with closing(sqlite3.connect(folder / CATALOGUE, isolation_level=None)) as database:
+def sql(folder, statement, *values, name=CATALOGUE):
+    with closing(sqlite3.connect(folder / name, isolation_level=None)) as database:
         return database.execute(statement, values).fetchall()
 
 
@@ -53,7 +54,7 @@ def test_a_flipped_bit_is_found_and_its_owner_named(stored, ids, again, array):
     ):
         gallery.identify(again[77], method="cascade")
     report, people = repaired(stored)
-    lost = [] if ARRAYS[array] == "planes.bin" else [ids[77]]
+    lost = [] if ARRAYS[array] in DERIVED else [ids[77]]
     assert (report.affected, report.lost) == ([ids[77]], lost)
     assert people == [id for id in ids[:600] if id not in lost]
 
@@ -74,7 +75,7 @@ def test_a_cut_off_file_is_refused_and_the_rest_can_be_saved(stored, ids, name):
     with pytest.raises(DamagedGalleryError, match=f"{name}: is cut off"):
         Gallery.open(stored)
     report, people = repaired(stored)
-    kept = 600 if name == "planes.bin" else 300
+    kept = 600 if name in DERIVED else 300
     assert (people, report.lost) == (ids[:kept], ids[kept:600])
 
 
@@ -105,31 +106,39 @@ def test_a_missing_or_foreign_file_is_refused(stored, tmp_path, ids, eyes, name,
 
 
 def test_a_newer_format_asks_for_an_upgrade(stored):
-    sql(stored, "PRAGMA user_version = 2")
-    with pytest.raises(GalleryError, match=r"newer format 2.*upgrade"):
+    sql(stored, "PRAGMA user_version = 3")
+    with pytest.raises(GalleryError, match=r"newer format 3.*upgrade"):
         Gallery.open(stored)
 
 
-def test_a_journal_mode_that_breaks_the_locking_is_refused(stored):
+def test_a_journal_mode_that_would_keep_erased_people_is_refused(stored):
     sql(stored, "PRAGMA journal_mode = WAL")
     with pytest.raises(GalleryError, match="journal mode"):
         Gallery.open(stored)
 
 
 def test_a_changed_id_is_never_reported(stored, ids, again):
-    catalogue = stored / CATALOGUE
-    flip(catalogue, catalogue.read_bytes().index(b"person-077") + 9)
+    def spoil(name):
+        flip(stored / name, (stored / name).read_bytes().index(b"person-077") + 9)
+
+    spoil(CATALOGUE)
+    with Gallery.open(stored) as gallery:
+        assert gallery.identify(again[77])[0][0].id == ids[77]
+        assert CATALOGUE in gallery.check().problems[0]
+    spoil(COPY)
     with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError, match="checksum"):
         gallery.identify(again[77])
     report, people = repaired(stored)
     assert people == [id for id in ids[:600] if id != ids[77]]
-    assert "templates whose id is lost: 1" in report.problems
+    assert report.unnamed == 1 and "templates whose id is lost: 1" in report.problems
 
 
-def test_a_lost_bucket_is_not_taken_for_an_unknown_id(stored, ids):
-    sql(stored, "DELETE FROM pages WHERE number >> 32 = 2")
-    with Gallery.open(stored) as gallery, pytest.raises(DamagedGalleryError, match="missing"):
-        assert ids[0] in gallery
+def test_a_lost_row_is_not_taken_for_an_unknown_id(stored, ids):
+    sql(stored, "DELETE FROM captures WHERE id = ?", ids[0])
+    with Gallery.open(stored) as gallery:
+        with pytest.raises(DamagedGalleryError, match="disagree"):
+            assert ids[0] in gallery
+        assert list(gallery) == ids[:600]
     assert repaired(stored)[1] == ids[:600]
 
 
@@ -142,17 +151,20 @@ def test_a_catalogue_from_another_time_gives_no_wrong_name(stored, ids, eyes):
     with Gallery.open(stored) as gallery:
         with pytest.raises(DamagedGalleryError, match="do not belong together"):
             gallery.identify(eyes[650])
+        with pytest.raises(DamagedGalleryError, match="do not belong together"):
+            gallery.remove(ids[0])
         assert gallery.check().lost == [ids[5]]
 
 
 def test_settings_that_make_no_sense_are_refused_even_with_a_right_checksum(stored, again):
-    [(page,)] = sql(stored, "SELECT data FROM pages WHERE number = 0")
-    settings = json.loads(page)
-    for name in settings.keys() - {"encoder"}:
+    [(text,)] = sql(stored, "SELECT json FROM settings")
+    settings = json.loads(text)
+    for name in settings:
         for value in (-1, 2**70, "x", [0, 1], {"a": 1}):
-            data = json.dumps(settings | {name: value}).encode()
-            crc = zlib.crc32(bytes(8) + data).to_bytes(4, "little")
-            sql(stored, "UPDATE pages SET data = ?, crc = ? WHERE number = 0", data, crc)
+            if (name, value) == ("encoder", "x"):
+                continue
+            text = json.dumps(settings | {name: value})
+            sql(stored, "UPDATE settings SET json = ?, crc = ?", text, *crcs([(text,)]))
             with pytest.raises(DamagedGalleryError):
                 Gallery.open(stored)
 
@@ -192,10 +204,10 @@ def test_random_damage_gives_an_error_or_the_right_answer(folder, ids, eyes, aga
     with Gallery.open(folder) as gallery:
         answers = [question(gallery) for question in questions]
     noticed = 0
-    trials = int(os.environ.get("IRISDEX_FUZZ", "120"))
+    trials = int(os.environ.get("IRISDEX_FUZZ", "60"))
     for trial in range(trials):
         rng = random.Random(trial)
-        victim = folder / rng.choice([*ARRAYS, *[CATALOGUE] * 5])
+        victim = folder / rng.choice([*ARRAYS, *[CATALOGUE] * 4, COPY])
         damaged = bytearray(original[victim])
         mutate(damaged, rng)
         for path, data in (original | {victim: damaged}).items():

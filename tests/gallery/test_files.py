@@ -3,11 +3,9 @@
 import os
 import re
 import shutil
-import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,6 @@ import pytest
 import irisdex
 from irisdex import Gallery, GalleryError, InputError, synthetic
 from irisdex.formats import read_batches
-from irisdex.gallery._database import Connection
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -93,20 +90,20 @@ def test_closing_lets_go_of_every_file(stored, eyes):
 
 
 @posix
-def test_a_write_that_fails_in_the_background_fails_the_batch(folder):
+def test_a_write_that_fails_gives_its_space_back(folder):
     import resource
 
     codes = synthetic.codes(3000, shape=(8, 256), masks=False)
     people, limits = [str(at) for at in range(3000)], resource.getrlimit(resource.RLIMIT_FSIZE)
     with Gallery.create(folder) as gallery:
-        before = contents(folder)
+        before = gallery.info().bytes
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000 * 256, limits[1]))  # all but the last codes
         try:
             with pytest.raises(GalleryError, match=r"codes\.bin: cannot be written"):
                 gallery.add(people, codes)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert contents(folder) == before
+        assert gallery.info().bytes == before
         assert gallery.add(people, codes) == 3000
 
 
@@ -121,7 +118,7 @@ def test_files_are_private(stored, tmp_path):
 @posix
 def test_a_folder_that_may_not_be_written_opens(stored):
     script = """
-import os, sys, numpy.ma, irisdex.gallery
+import os, sys, numpy.ma, filelock, irisdex.gallery
 if os.getuid() == 0:  # root may write anywhere
     os.seteuid(65534)
 gallery = irisdex.Gallery.open(sys.argv[1])
@@ -157,18 +154,6 @@ def test_nothing_of_a_removed_person_is_left(folder):
     assert words == {id.encode() for id in set(people) - set(gone)}
 
 
-def test_no_data_lands_where_sqlite_leaves_stale_copies(folder):
-    """That is in the leaves of its tree, and too seldom for the test above to count on."""
-    Gallery.create(folder).close()
-    sizes = [*range(1, 9000, 37), *range(4000, 4110), 100_000]
-    with closing(Connection(folder / "catalogue.sqlite", 0)) as connection:
-        connection.run("BEGIN")
-        connection.commit({2**32 + size: b"\xa5" * size for size in sizes})
-    pages = np.fromfile(folder / "catalogue.sqlite", np.uint8).reshape(-1, 4096)
-    leaves = pages[pages[:, 0] == 13]
-    assert len(leaves) > 10 and b"\xa5" * 3 not in leaves.tobytes()
-
-
 def test_what_is_left_does_not_depend_on_who_was_removed(tmp_path, ids, eyes):
     """So no code, mask or sketch of theirs is left, in whatever form it was stored."""
     Gallery.create(tmp_path / "one").close()
@@ -181,21 +166,19 @@ def test_what_is_left_does_not_depend_on_who_was_removed(tmp_path, ids, eyes):
             gallery.identify(eyes[visitors], method="bloom-tree")
             gallery.add(ids[500:505], eyes[500:505])
             gallery.remove(ids[visitors])
-        with closing(sqlite3.connect(tmp_path / name / "catalogue.sqlite")) as database:
-            pages = database.execute("SELECT number, data FROM pages").fetchall()
-        left.append(contents(tmp_path / name) | {"catalogue.sqlite": pages})
+        left.append({path.name: path.read_bytes() for path in (tmp_path / name).glob("*.bin")})
     assert left[0] == left[1]
 
 
 def test_space_is_used_again(stored, ids, eyes):
     with Gallery.open(stored) as gallery:
         sizes = []
-        for turn in range(4):
+        for turn in range(24):
             gallery.remove(list(gallery)[:100])
             gallery.add([f"visit{turn}-{at:03}" for at in range(100)], eyes[600:])
             sizes.append(gallery.info().bytes)
         assert gallery.slots == 600
-    assert max(sizes) - min(sizes) < 8192
+    assert max(sizes) < 1.2 * sizes[0]  # what stays is 2,400 records of erasure
 
 
 def test_a_backup_is_the_same_gallery(gallery, tmp_path, ids, eyes):

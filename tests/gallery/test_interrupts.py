@@ -7,7 +7,6 @@ import threading
 import pytest
 
 from irisdex import Gallery
-from irisdex.gallery._locks import calls
 
 # An interrupt that lands in a finaliser is reported and dropped.
 pytestmark = pytest.mark.filterwarnings(
@@ -56,7 +55,6 @@ def test_no_lock_outlives_an_interrupt(folder, ids, eyes, on_disk, verb, stride)
     }[verb]
     for moment in itertools.count(0, stride):
         kept, past_the_end = interrupted(call, moment)  # a notebook keeps the traceback too
-        assert not calls.gate.readers, kept
         assert finishes(lambda: gallery.pin_threshold(0.3)), kept
         found = [match.id for each in gallery.identify(eyes[:5]) for match in each]
         assert found == list(gallery) and found in (ids[:1], ids[:3], ids[:5]), kept

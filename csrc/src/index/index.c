@@ -40,6 +40,7 @@ void irisdex_index_free(irisdex_index *index) {
     free(index->vacant);
     free(index->verified);
     free(index->model);
+    free(index->hidden);
     free(index);
 }
 

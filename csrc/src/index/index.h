@@ -20,6 +20,7 @@ struct irisdex_index {
     ix_pages file;
     uint8_t *verified; /* for each block, the parts that have passed their checksums */
     size_t verified_capacity;
+    uint64_t *hidden; /* the view's hidden slots as a bitmap, if it has any */
 
     ix_model_cache *model; /* searches update it, under its own lock */
 };
@@ -63,8 +64,8 @@ static inline bool ix_contains(const uint64_t *sorted, uint64_t count, uint64_t 
 }
 
 static inline bool ix_is_hidden(const irisdex_index *index, uint64_t slot) {
-    return slot >= index->view.slots ||
-           ix_contains(index->view.hidden, index->view.hidden_count, slot);
+    if (slot >= index->view.slots) return true;
+    return index->hidden && index->hidden[slot / 64] >> slot % 64 & 1;
 }
 
 /* Any slot's entry. A hidden one reads as vacant. */

@@ -1,5 +1,6 @@
 #include "index/integrity.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/heap.h"
@@ -98,9 +99,36 @@ irisdex_status ix_verify_slot(const irisdex_index *index, uint64_t slot) {
 irisdex_status ix_expect_view(irisdex_index *index, const irisdex_view *view) {
     size_t blocks = (size_t)IX_CEIL_DIV(view->slots, IRISDEX_BLOCK);
     IX_TRY(ix_reserve(&index->verified, &index->verified_capacity, blocks, 1));
+    uint64_t *hidden = view->hidden_count ? calloc(blocks + 1, IRISDEX_BLOCK / 8) : NULL;
+    if (view->hidden_count && !hidden) return IX_NO_MEMORY;
+    for (uint64_t i = 0; i < view->hidden_count && view->hidden[i] < view->slots; i++) {
+        hidden[view->hidden[i] / 64] |= UINT64_C(1) << view->hidden[i] % 64;
+    }
+    free(index->hidden);
+    index->hidden = hidden;
     /* The old list of hidden slots may be gone, so any that it held cost a fresh start. */
     size_t kept = index->view.hidden_count ? 0 : (size_t)(index->view.slots / IRISDEX_BLOCK);
     if (kept < blocks) memset(index->verified + kept, 0, blocks - kept);
+    return IRISDEX_OK;
+}
+
+irisdex_status irisdex_index_follow(irisdex_index *index, const irisdex_index *previous,
+                                    const uint64_t *changed, size_t count) {
+    IX_REQUIRE(index && previous && index->attached && previous->attached && (changed || !count));
+    uint64_t shared = IX_MIN(ix_blocks(index), ix_blocks(previous));
+    for (uint64_t block = 0; block < shared; block++) {
+        index->verified[block] = (uint8_t)verified_parts(previous, block);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!ix_is_hidden(index, changed[i])) index->verified[changed[i] / IRISDEX_BLOCK] = 0;
+    }
+    ix_sample_follow(index, previous, changed, count);
+    return IRISDEX_OK;
+}
+
+irisdex_status irisdex_index_trust(irisdex_index *index) {
+    IX_REQUIRE(index && index->attached);
+    if (index->view.slots) memset(index->verified, IX_ALL_PARTS, (size_t)ix_blocks(index));
     return IRISDEX_OK;
 }
 

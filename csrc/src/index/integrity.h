@@ -13,7 +13,8 @@ irisdex_status ix_verify_block(const irisdex_index *index, uint64_t block, unsig
 /* Checks one slot's entry and template. */
 irisdex_status ix_verify_slot(const irisdex_index *index, uint64_t slot);
 
-/* Before `view` replaces the index's own: forgets the checks of the blocks that gain slots. */
+/* Before `view` replaces the index's own: notes its hidden slots, and forgets the checks of the
+ * blocks that gain slots. */
 irisdex_status ix_expect_view(irisdex_index *index, const irisdex_view *view);
 
 #endif

@@ -1,5 +1,6 @@
 #include "index/items.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool hides_nothing(const ix_shape *shape, const uint8_t *mask) {
@@ -14,6 +15,26 @@ uint32_t ix_template_checksum(const ix_kernels *kernel, const ix_shape *shape, i
     uint64_t sum = ix_mix(kernel->checksum(padded.codes, shape->stride));
     if (!padded.masks || hides_nothing(shape, padded.masks)) return (uint32_t)sum;
     return (uint32_t)ix_mix(sum + kernel->checksum(padded.masks, shape->stride));
+}
+
+irisdex_status irisdex_checksums(const irisdex_templates *templates, uint32_t *out) {
+    const ix_kernels *kernel = ix_kernel();
+    if (!kernel) return IRISDEX_INVALID;
+    IX_REQUIRE(templates && (out || !templates->count));
+    ix_shape shape;
+    IX_TRY(ix_make_shape(templates->rows, templates->cols, &shape));
+    IX_TRY(ix_require_shape(templates, &shape));
+    uint8_t *code = malloc(2 * shape.stride);
+    if (!code) return IX_NO_MEMORY;
+    uint8_t *mask = templates->masks ? code + shape.stride : NULL;
+    for (size_t i = 0; i < templates->count; i++) {
+        ix_rows given = ix_template(templates, &shape, i);
+        ix_pad(&shape, given.codes, code);
+        if (mask) ix_pad(&shape, given.masks, mask);
+        out[i] = ix_template_checksum(kernel, &shape, (ix_rows){code, mask});
+    }
+    free(code);
+    return IRISDEX_OK;
 }
 
 /* The slots being written that share one 64-bit word of each plane. */

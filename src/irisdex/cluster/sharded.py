@@ -5,12 +5,12 @@ from __future__ import annotations
 import heapq
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from irisdex._checks import whole
 from irisdex.cluster import dedupe, search
@@ -34,10 +34,12 @@ from irisdex.gallery import (
     Info,
     Report,
     Results,
+    Selection,
     Verification,
     enrolment,
 )
 from irisdex.gallery.base import BaseGallery
+from irisdex.gallery.exporting import Writer
 from irisdex.gallery.folders import LOCK, drafting, locked, resolve
 from irisdex.gallery.request import Progress, Request, Wanted, amount, flag, require_enrolled
 from irisdex.impostors import ImpostorModel
@@ -161,7 +163,9 @@ class ShardedGallery(BaseGallery):
         with state.home(id).open() as gallery:
             return gallery.templates(id).replace(max_shift=state.register.max_shift)
 
-    def _batches(self, size: int | None, slots: range, among: list[str] | None) -> Iterator[Batch]:
+    def _batches(
+        self, size: int | None, slots: range, among: list[str] | None, images: bool
+    ) -> Iterator[Batch]:
         """Shard after shard, read straight from the storage."""
         state = self._state()
         for shard, people in state.divide(among).items():
@@ -192,7 +196,15 @@ class ShardedGallery(BaseGallery):
 
     # Changing it
 
-    def _add(self, ids: list[str], templates: Templates, progress: Progress | None) -> int:
+    def _add(
+        self,
+        ids: list[str],
+        templates: Templates,
+        attributes: Mapping[str, Any],
+        progress: Progress | None,
+    ) -> int:
+        if attributes:
+            self._unsupported()
         with self._writing() as state:
             state.require_kind(templates)
             enrolment.require_usable(ids, templates)
@@ -254,9 +266,25 @@ class ShardedGallery(BaseGallery):
     # Searching
 
     def _identify(
-        self, probes: Templates, request: Request, wanted: Wanted, among: list[str] | None
+        self, probes: Templates, request: Request, wanted: Wanted, among: Selection | None
     ) -> Results:
-        return search.identify(self._state(), probes, request, wanted, among, self._training)
+        if among and among.conditions:
+            self._unsupported()
+        ids = None if among is None or among.ids is None else sorted(among.ids)
+        return search.identify(self._state(), probes, request, wanted, ids, self._training)
+
+    def _prepare(self, selection: Selection) -> dict[str, int]:
+        return self._counts(list(selection.ids or ()))
+
+    @property
+    def keeps_images(self) -> bool:
+        return False
+
+    def _unsupported(self, *_: Any, **__: Any) -> NoReturn:
+        raise GalleryError("a sharded gallery keeps no records of people")
+
+    _size = _unsupported
+    _page = _attributes = _image = _set_attributes = _rename = _merge = _reencode = _unsupported
 
     def model(self) -> ImpostorModel:
         return self._state().model.model()
@@ -294,10 +322,9 @@ class ShardedGallery(BaseGallery):
             sorted(id for report in reports for id in report.affected),
         )
 
-    @contextmanager
-    def _everything(
-        self, skip_damaged: bool, progress: Progress | None
-    ) -> Iterator[Iterator[Batch]]:
+    def _export(
+        self, write: Writer, near: Path, skip_damaged: bool, progress: Progress | None
+    ) -> int:
         if skip_damaged:
             raise InputError("to skip damage in a sharded gallery, back it up and export the copy")
 
@@ -310,7 +337,7 @@ class ShardedGallery(BaseGallery):
                     progress(done, total)
 
         with self._steady():
-            yield counted(self._state().size)
+            return write(counted(self._state().size))
 
     def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
         with self._steady():

@@ -35,7 +35,9 @@ def split(
     register, folder = Register.new(whole("shards", shards, 1, MAX_SHARDS)), resolve(path)
     require_outside(path, gallery.path)
     with drafting(folder) as draft, ExitStack() as stack:
-        if gallery.path is not None and (gallery.path / LOCK).exists():
+        if isinstance(gallery, Gallery):
+            stack.enter_context(gallery.writing())
+        else:
             stack.enter_context(locked(gallery.path / LOCK, _TIMEOUT, shared=True))
         info, done = gallery.info(), 0
         parts = [Shard.of(draft, register, number, _TIMEOUT) for number in range(shards)]

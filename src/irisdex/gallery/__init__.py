@@ -1,8 +1,7 @@
 """People and their templates, in memory or on disk, and the searches among them."""
 
-from irisdex.gallery._gallery import Gallery
-from irisdex.gallery._ids import check_ids
 from irisdex.gallery.claims import verify
+from irisdex.gallery.ids import check_ids
 from irisdex.gallery.results import (
     Batch,
     Capture,
@@ -11,11 +10,15 @@ from irisdex.gallery.results import (
     Info,
     Match,
     Pair,
+    Reencoding,
     Refusal,
     Report,
+    Restoration,
     Results,
     Verification,
 )
+from irisdex.gallery.selections import Selection
+from irisdex.gallery.single import Gallery
 from irisdex.methods import METHODS
 
 __all__ = [
@@ -28,9 +31,12 @@ __all__ = [
     "Info",
     "Match",
     "Pair",
+    "Reencoding",
     "Refusal",
     "Report",
+    "Restoration",
     "Results",
+    "Selection",
     "Verification",
     "check_ids",
     "verify",

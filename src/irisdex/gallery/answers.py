@@ -88,6 +88,6 @@ class _Answers(Sequence[Answer]):
         for _, slot, probe, score, shift, differing, overlap, strength in rows.tolist():
             capture = self._captures[slot]
             distance = differing / overlap if overlap else 0.5
-            labels = capture.eye, capture.name, slot, probe
+            labels = capture.eye, capture.name, capture.slot, probe
             matches.append(Match(capture.id, score, shift, distance, overlap, *labels, strength))
         return matches

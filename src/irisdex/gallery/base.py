@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
-from irisdex.gallery import _upkeep, enrolment, folders
-from irisdex.gallery._ids import are_ids, check_id, check_ids
-from irisdex.gallery._locks import interruptible
+from irisdex.gallery import enrolment, exporting, folders
+from irisdex.gallery.attributes import Attributes, check_attributes, check_where
+from irisdex.gallery.ids import are_ids, check_id, check_ids
 from irisdex.gallery.request import (
     Progress,
     Request,
@@ -24,6 +25,8 @@ from irisdex.gallery.request import (
     check_progress,
     check_slots,
     flag,
+    require_encoder,
+    require_enrolled,
 )
 from irisdex.gallery.results import (
     Batch,
@@ -31,15 +34,25 @@ from irisdex.gallery.results import (
     Duplicates,
     Enrolment,
     Info,
+    Reencoding,
     Report,
     Results,
     Verification,
 )
+from irisdex.gallery.selections import Selection
 from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates, require_templates
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from irisdex.formats import ImageSource
+
 Ids = str | Iterable[str]
+Where = Mapping[str, Any]
+
+MAX_PAGE = 10_000
 
 
 class BaseGallery(ABC):
@@ -75,7 +88,12 @@ class BaseGallery(ABC):
     @property
     @abstractmethod
     def max_shift(self) -> int | None:
-        """The widest `max_shift` of the templates ever added, or None before the first."""
+        """The widest `max_shift` of the enrolled templates, or None before the first."""
+
+    @property
+    @abstractmethod
+    def keeps_images(self) -> bool:
+        """Whether each capture's image is kept, for `image` and `reencode`."""
 
     @property
     @abstractmethod
@@ -93,6 +111,25 @@ class BaseGallery(ABC):
     def __contains__(self, id: object) -> bool:
         return isinstance(id, str) and are_ids([id]) and self._has(id)
 
+    def page(self, after: str | None = None, size: int = 100) -> list[str]:
+        """The next `size` ids, in an order of the gallery's own that changes do not disturb.
+
+        `after` is the last id of the page before, which need no longer be enrolled. Unlike
+        iterating, this takes no longer in a large gallery.
+        """
+        count = whole("size", size, 1, MAX_PAGE)
+        return self._page(None if after is None else check_id(after), count)
+
+    def attributes(self, id: str) -> Attributes:
+        """What is kept about a person."""
+        found = self._attributes([check_id(id)])
+        require_enrolled([id], found)
+        return found[id]
+
+    def attributes_of(self, ids: Ids) -> dict[str, Attributes]:
+        """The attributes of each of `ids`. Those that are not enrolled are left out."""
+        return self._attributes(check_ids(ids))
+
     def counts(self, ids: Ids) -> dict[str, int]:
         """How many templates each of `ids` has. Those that are not enrolled are left out."""
         return self._counts(check_ids(ids))
@@ -102,19 +139,38 @@ class BaseGallery(ABC):
         return self._captures(check_id(id))
 
     def templates(self, id: str) -> Templates:
-        """A person's templates, in the order of `captures`."""
+        """A person's templates, in the order of `captures`, with their `times` and `quality`."""
         return self._templates(check_id(id))
 
+    def image(self, capture: Capture) -> bytes | None:
+        """A capture's kept image, as a file that `encode` takes. None if it has none."""
+        return self._image(_check_capture(capture))
+
+    def encode(self, image: ImageSource) -> Templates:
+        """Like `irisdex.encode`, with this gallery's own encoder; the newest if it has none yet.
+
+        If the gallery keeps images, the templates carry theirs to `add` or `enroll`.
+        """
+        from irisdex.gallery.encoding import encode_for  # it needs OpenCV
+
+        return encode_for(image, self.shape is None, self.encoder, self.keeps_images)
+
     def batches(
-        self, size: int | None = None, *, slots: range | None = None, among: Ids | None = None
+        self,
+        size: int | None = None,
+        *,
+        slots: range | None = None,
+        among: Ids | None = None,
+        images: bool = False,
     ) -> Iterator[Batch]:
-        """All templates, at most `size` at a time (by default about 20 MB).
+        """All templates, at most `size` at a time (by default about 5 MB), with `images` if asked.
 
         `slots` and `among` keep only those in a range of slots, or those of some ids, which need
         not be enrolled. Changes made between two batches may or may not be seen.
         """
         step = None if size is None else whole("size", size, 1)
-        return self._batches(step, check_slots(slots), None if among is None else check_ids(among))
+        people = None if among is None else check_ids(among)
+        return self._batches(step, check_slots(slots), people, flag("images", images))
 
     @abstractmethod
     def sample(self) -> Templates | None:
@@ -126,20 +182,29 @@ class BaseGallery(ABC):
 
     # Changing it
 
-    def add(self, ids: Ids, templates: Templates, *, progress: Progress | None = None) -> int:
+    def add(
+        self,
+        ids: Ids,
+        templates: Templates,
+        *,
+        attributes: Mapping[str, Mapping[str, Any]] | None = None,
+        progress: Progress | None = None,
+    ) -> int:
         """Store templates, and return how many were new.
 
         Parameters
         ----------
         ids : one string a template, or one for all. A person may have many templates, and the
             same bits under the same id are stored once.
+        attributes : as `set_attributes` takes them, stored in the same change
 
         Raises
         ------
         UnusableTemplateError : naming every degenerate template. Nothing is stored.
         """
         check_progress(progress)
-        return self._add(enrolment.check_batch(ids, templates), templates, progress)
+        checked = enrolment.check_batch(ids, templates)
+        return self._add(checked, templates, check_attributes(attributes), progress)
 
     def enroll(
         self,
@@ -169,7 +234,7 @@ class BaseGallery(ABC):
         return self._enroll(enrolment.check_batch(ids, templates), templates, request, *checks)
 
     def remove(self, ids: Ids, *, missing_ok: bool = False) -> int:
-        """Erase all templates of these people, and return how many there were.
+        """Erase these people with all that is kept of them, and return how many templates went.
 
         Unless `missing_ok`, an id that is not enrolled raises `InputError`, and nobody is removed.
         """
@@ -177,11 +242,40 @@ class BaseGallery(ABC):
 
     def remove_capture(self, capture: Capture) -> None:
         """Erase one template, as `captures` or `Match.capture` names it."""
-        if not isinstance(capture, Capture):
-            raise InputError(f"expected a Capture from captures(id), got {capture!r:.80}")
-        check_id(capture.id)
-        if not self._remove_capture(capture):
+        if not self._remove_capture(_check_capture(capture)):
             raise InputError(f"not in the gallery: {capture!r:.200}")
+
+    def set_attributes(
+        self, people: Mapping[str, Mapping[str, Any]], *, replace: bool = False
+    ) -> None:
+        """Keep JSON values by name for any number of enrolled people: ``{id: {name: value}}``.
+
+        A person's other attributes stay, unless `replace`.
+        """
+        self._set_attributes(check_attributes(people), flag("replace", replace))
+
+    def rename(self, id: str, new: str) -> None:
+        """Give a person an id that is not in use. Their captures get new slots."""
+        self._rename(check_id(id), check_id(new))
+
+    def merge(self, id: str, into: str, *, keep: str | None = None) -> None:
+        """Give the captures and attributes of `id` to `into`, as two enrolments of one person.
+
+        If an attribute differs between them, nothing changes unless `keep` names the id whose
+        values stand.
+        """
+        if check_id(id) == check_id(into):
+            raise InputError(f"cannot merge {id!r:.80} into itself")
+        if keep is not None and check_id(keep) not in (id, into):
+            raise InputError(f"keep must be {id!r:.80} or {into!r:.80}, got {keep!r:.80}")
+        self._merge(id, into, keep)
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Keep other writers out for a `with` block, so that what it has read still holds.
+
+        Each change in the block is made by itself, and searches go on.
+        """
+        return self._writing()
 
     # Thresholds
 
@@ -240,7 +334,8 @@ class BaseGallery(ABC):
         threads: int | None = None,
         *,
         normalise: bool = True,
-        among: Ids | None = None,
+        among: Ids | Selection | None = None,
+        where: Where | None = None,
         fuse: bool = False,
         groups: Iterable[Hashable] | None = None,
         false_identification_rate: float | None = None,
@@ -260,7 +355,8 @@ class BaseGallery(ABC):
         method : "auto", "exact", "cascade", "incremental" or "bloom-tree". Scores are always exact.
         threads : at most; by default one on each core
         normalise : False scores by plain distance, and needs a `threshold`.
-        among : search only these people, who must be enrolled.
+        among : search only these people, who must be enrolled; or a `Selection` from `select`
+        where : search only people with these attributes. A list as a value means any of them.
         fuse : the probes are all of one person: give one answer, which adds up their two eyes.
         groups : the same for several people: a label for each probe, and an answer for each
             label, in the order in which they first appear.
@@ -273,8 +369,7 @@ class BaseGallery(ABC):
         request = Request(
             threshold, max_shift, method, threads, normalise, *rates, progress, model, comparisons
         )
-        people = None if among is None else check_ids(among)
-        return self._identify(probes, request.check(), wanted, people)
+        return self._identify(probes, request.check(), wanted, self._selection(among, where))
 
     def candidates(
         self,
@@ -284,7 +379,8 @@ class BaseGallery(ABC):
         max_shift: int | None = None,
         method: str = "auto",
         threads: int | None = None,
-        among: Ids | None = None,
+        among: Ids | Selection | None = None,
+        where: Where | None = None,
         fuse: bool = False,
         groups: Iterable[Hashable] | None = None,
         model: ImpostorModel | None = None,
@@ -306,8 +402,29 @@ class BaseGallery(ABC):
             model=model,
             comparisons=comparisons,
         )
-        people = None if among is None else check_ids(among)
-        return self._identify(probes, request.check(SCANS), wanted, people)
+        return self._identify(probes, request.check(SCANS), wanted, self._selection(among, where))
+
+    def select(self, among: Ids | Selection | None = None, where: Where | None = None) -> Selection:
+        """Prepare some people once, to be the `among` of many searches at next to no cost each.
+
+        The parameters are as in `identify`. The selection keeps up with later changes.
+        """
+        return self._selection(among, where) or Selection(None)
+
+    def size(self, among: Ids | Selection | None = None, where: Where | None = None) -> int:
+        """How many templates a search compares. The parameters are as in `identify`."""
+        return self._size(self._selection(among, where))
+
+    def _selection(self, among: Ids | Selection | None, where: Where | None) -> Selection | None:
+        condition = check_where(where)
+        if isinstance(among, Selection):
+            return among if condition is None else among.narrowed(condition)
+        if among is None:
+            return None if condition is None else Selection.where(condition)
+        ids = check_ids(among)
+        selection = Selection(ids, () if condition is None else (condition,))
+        require_enrolled(ids, self._prepare(selection))
+        return selection
 
     def verify(
         self,
@@ -380,7 +497,7 @@ class BaseGallery(ABC):
         if not 2 <= len(set(classes)) < len(classes):
             raise InputError("training needs at least two labels, and one of them more than once")
         if (shape := self.shape) is not None:
-            templates.require_kind(shape, self.encoder)
+            require_encoder(templates, shape, self.encoder)
         self._train(templates[np.arange(len(templates))], classes)  # a copy, as it is used later
 
     # Upkeep
@@ -390,7 +507,6 @@ class BaseGallery(ABC):
         check_progress(progress)
         return self._check(progress)
 
-    @interruptible
     def export(
         self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
     ) -> int:
@@ -399,19 +515,52 @@ class BaseGallery(ABC):
         A file at `path` is replaced. Damage raises, unless `skip_damaged` leaves it out.
         """
         self._check_copy(path, skip_damaged, progress)
-        with self._everything(skip_damaged, progress) as batches:
-            return _upkeep.export(path, batches)
+        write = partial(exporting.write_set, path)
+        return self._export(write, folders.resolve(path), skip_damaged, progress)
+
+    def export_index(
+        self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
+    ) -> int:
+        """Like `export`, but write an index file for the C library, and its ids to ``PATH.ids``."""
+        self._check_copy(path, skip_damaged, progress)
+        write = partial(exporting.write_index, path)
+        return self._export(write, folders.resolve(path), skip_damaged, progress)
 
     def backup(
         self, path: FilePath, *, skip_damaged: bool = False, progress: Progress | None = None
     ) -> None:
-        """Copy the gallery as of one moment to a new folder. Searches go on; writers wait.
+        """Copy the gallery as of one moment to a new folder. Searches and writers go on.
 
         Damage raises, unless `skip_damaged` leaves it out and rebuilds the rest.
         """
         self._check_copy(path, skip_damaged, progress)
         with folders.drafting(folders.resolve(path)) as draft:
             self._backup(draft, skip_damaged, progress)
+
+    def reencode(
+        self,
+        path: FilePath,
+        features: str | None = None,
+        *,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Reencoding:
+        """Make a new gallery from the kept images, with the newest encoder or that of `features`.
+
+        Everything else is carried over, but for a pinned threshold. A capture without an image, or
+        whose image the encoder refuses, is left out and reported. An `executor` encodes the images.
+        """
+        from irisdex.encoder import resolve
+
+        self._check_copy(path, False, progress)
+        if not self.keeps_images:
+            raise InputError(
+                f"{self.path or 'the gallery'} keeps no images, so it cannot be encoded again: "
+                "enrol the original images in a new gallery that keeps them"
+            )
+        encoder = resolve(features)
+        with folders.drafting(folders.resolve(path)) as draft:
+            return self._reencode(draft, encoder, executor, progress)
 
     def _check_copy(self, path: FilePath, skip_damaged: bool, progress: Progress | None) -> None:
         check_progress(progress)
@@ -434,11 +583,50 @@ class BaseGallery(ABC):
 
     @abstractmethod
     def _batches(
-        self, size: int | None, slots: range, among: list[str] | None
+        self, size: int | None, slots: range, among: list[str] | None, images: bool
     ) -> Iterator[Batch]: ...
 
     @abstractmethod
-    def _add(self, ids: list[str], templates: Templates, progress: Progress | None) -> int: ...
+    def _size(self, among: Selection | None) -> int: ...
+
+    @abstractmethod
+    def _page(self, after: str | None, size: int) -> list[str]: ...
+
+    @abstractmethod
+    def _attributes(self, ids: list[str]) -> dict[str, Attributes]: ...
+
+    @abstractmethod
+    def _image(self, capture: Capture) -> bytes | None: ...
+
+    @abstractmethod
+    def _writing(self) -> AbstractContextManager[Any]: ...
+
+    @abstractmethod
+    def _set_attributes(self, people: dict[str, Attributes], replace: bool) -> None: ...
+
+    @abstractmethod
+    def _rename(self, id: str, new: str) -> None: ...
+
+    @abstractmethod
+    def _merge(self, id: str, into: str, keep: str | None) -> None: ...
+
+    @abstractmethod
+    def _prepare(self, selection: Selection) -> Container[str]:
+        """Get ready to search a selection of ids. Returns those of them that are enrolled."""
+
+    @abstractmethod
+    def _reencode(
+        self, draft: Path, encoder: str, executor: Executor | None, progress: Progress | None
+    ) -> Reencoding: ...
+
+    @abstractmethod
+    def _add(
+        self,
+        ids: list[str],
+        templates: Templates,
+        attributes: Mapping[str, Attributes],
+        progress: Progress | None,
+    ) -> int: ...
 
     @abstractmethod
     def _enroll(
@@ -466,7 +654,7 @@ class BaseGallery(ABC):
 
     @abstractmethod
     def _identify(
-        self, probes: Templates, request: Request, wanted: Wanted, among: list[str] | None
+        self, probes: Templates, request: Request, wanted: Wanted, among: Selection | None
     ) -> Results: ...
 
     @abstractmethod
@@ -482,11 +670,18 @@ class BaseGallery(ABC):
     def _check(self, progress: Progress | None) -> Report: ...
 
     @abstractmethod
-    def _everything(
-        self, skip_damaged: bool, progress: Progress | None
-    ) -> AbstractContextManager[Iterator[Batch]]:
-        """All templates, as of one moment."""
+    def _export(
+        self, write: exporting.Writer, near: Path, skip_damaged: bool, progress: Progress | None
+    ) -> int:
+        """Give `write` all templates as of one moment. Its file will be `near`."""
 
     @abstractmethod
     def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
         """Make the empty folder `draft` a copy of the gallery."""
+
+
+def _check_capture(capture: Capture) -> Capture:
+    if not isinstance(capture, Capture):
+        raise InputError(f"expected a Capture from captures(id), got {capture!r:.80}")
+    check_id(capture.id)
+    return capture

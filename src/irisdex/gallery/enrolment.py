@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
-from irisdex.gallery._ids import check_ids, check_names, keys_of
-from irisdex.gallery._slots import occur
 from irisdex.gallery.answers import reasons
+from irisdex.gallery.ids import check_ids, check_names, keys_of
 from irisdex.gallery.request import CLAIM_RATE, Progress, Request, stage
 from irisdex.gallery.results import Batch, Info, Refusal, Results
+from irisdex.gallery.slots import occur
 from irisdex.templates import Templates, require_templates
 
 Flags = NDArray[np.bool_]

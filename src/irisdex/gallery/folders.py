@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import os
 import shutil
+import sqlite3
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from irisdex import _core
 from irisdex.errors import GalleryError, InputError
+from irisdex.formats import files
 from irisdex.formats.files import FilePath, as_path
-from irisdex.gallery._database import CATALOGUE
-from irisdex.gallery._database import LOCK as LOCK
-from irisdex.gallery._database import locked as locked
 
+CATALOGUES = "catalogue.sqlite", "catalogue-copy.sqlite"
 FILES = tuple(f"{name}.bin" for name in _core.ARRAYS)
+LOCKS = "queue.lock", "turn.lock"
+IMAGES, MARK = "images", "unfinished"
+LOCK = "writer.lock"  # format 1's
+
+_LONGEST_PATH = 512 - len(f"/{CATALOGUES[1]}-journal") - 1  # SQLite's limit, in bytes
 
 
 def resolve(path: FilePath) -> Path:
@@ -24,32 +29,113 @@ def resolve(path: FilePath) -> Path:
 
 
 @contextmanager
-def reporting(path: Path, action: str) -> Iterator[None]:
+def reporting(path: Path | None, action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise GalleryError(f"{path}: cannot be {action}: {error.strerror or error}") from error
 
 
-def create_private(path: Path, flags: int) -> int:
+def create_private(path: Path | str, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
+def touch(path: Path | None) -> None:
+    """Never opens a file that exists: on POSIX, closing it would drop SQLite's locks on it."""
+    if path is not None and not path.exists():
+        with reporting(path.parent, "written"), suppress(FileExistsError):
+            os.close(create_private(path, os.O_EXCL))
+
+
 def sync_folder(folder: Path) -> None:
-    if os.name == "posix":  # elsewhere folders cannot be opened, and need no sync
-        with reporting(folder, "synced"):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    with reporting(folder, "synced"):
+        files.sync_folder(folder)
+
+
+def rename(old: Path, new: Path) -> None:
+    with reporting(new, "created"):
+        old.rename(new)
+    sync_folder(new.parent)
+
+
+def size(path: Path) -> int:
+    """Of a file, or of all in a folder. 0 if there is none."""
+    with reporting(path, "read"), suppress(FileNotFoundError):
+        return sum(map(size, path.iterdir())) if path.is_dir() else path.stat().st_size
+    return 0
+
+
+def identity(folder: Path) -> int | None:
+    """Changes if another folder takes this one's name."""
+    with suppress(OSError):
+        return folder.stat().st_ino
+    return None
 
 
 def exists(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in (CATALOGUE, *FILES))
+    return any(os.path.lexists(folder / name) for name in (*CATALOGUES, *FILES))
+
+
+def own_files(folder: Path) -> Callable[[str, list[str]], list[str]]:
+    """For `shutil.copytree`, to ignore the files of the gallery in `folder`."""
+    own = {*CATALOGUES, *FILES, *LOCKS, IMAGES, MARK, LOCK}
+    return lambda parent, names: [
+        name for name in names if Path(parent) == folder and name.removesuffix("-journal") in own
+    ]
+
+
+def busy(folder: Path | None, timeout: float) -> GalleryError:
+    return GalleryError(
+        f"{folder}: the gallery is busy: another thread or program has held it for over "
+        f"{timeout:g} seconds; try again later"
+    )
+
+
+@contextmanager
+def locked(path: Path, timeout: float, *, shared: bool = False) -> Iterator[None]:
+    """Lock an empty file as release 0.1.0 does, with SQLite. The lock ends with its process."""
+    with ExitStack() as stack:
+        try:
+            uri, wait = f"{path.as_uri()}?mode=rw", min(timeout, 1e6)
+            lock = sqlite3.connect(uri, wait, isolation_level=None, uri=True)
+            stack.enter_context(closing(lock)).execute("PRAGMA journal_mode = MEMORY")
+            lock.execute("BEGIN" if shared else "BEGIN EXCLUSIVE")
+            lock.execute("PRAGMA schema_version")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise busy(path.parent, timeout) from None
+            raise GalleryError(f"{path}: cannot be locked: {error}") from error
+        yield
+
+
+def claim(folder: Path, keep_images: bool) -> None:
+    """Make `folder` a gallery's, with an empty catalogue. Opening the gallery does the rest."""
+    require_unused(folder)
+    with reporting(folder, "created"):
+        make_folder(folder)
+        if keep_images:
+            make_folder(folder / IMAGES)
+        os.close(create_private(folder / CATALOGUES[0], os.O_EXCL))
+
+
+def require_gallery(folder: Path) -> None:
+    with reporting(folder, "opened"):
+        if not exists(folder):
+            cause = f"it has no {CATALOGUES[0]}" if folder.is_dir() else "there is no such folder"
+            raise GalleryError(f"{folder}: not a gallery: {cause}")
+    _require_short(folder)
+
+
+def _require_short(folder: Path) -> None:
+    if os.name == "posix" and (length := len(os.fsencode(folder))) > _LONGEST_PATH:
+        raise GalleryError(
+            f"{folder}: the path is too long: SQLite takes {_LONGEST_PATH} bytes for a gallery's "
+            f"folder, with links resolved, and this has {length}; use a folder nearer the root"
+        )
 
 
 def require_unused(folder: Path) -> None:
+    _require_short(folder)
     with reporting(folder, "created"):
         if exists(folder):
             raise GalleryError(f"{folder}: a gallery is there already")
@@ -72,18 +158,24 @@ def make_folder(folder: Path, mode: int = 0o700) -> None:
 
 
 @contextmanager
+def scratch(near: Path) -> Iterator[Path]:
+    """A private folder beside `near`, which is deleted afterwards."""
+    with reporting(near, "created"):
+        make_folder(near.parent, 0o777)
+        folder = Path(tempfile.mkdtemp(".partial", f"{near.name[:50]}.", near.parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def drafting(folder: Path) -> Iterator[Path]:
     """Another folder to fill, which becomes `folder` if all goes well."""
     require_unused(folder)
-    with reporting(folder, "created"):
-        make_folder(folder.parent, 0o777)
-        draft = Path(tempfile.mkdtemp(".partial", f"{folder.name[:50]}.", folder.parent))
-    try:
+    with scratch(folder) as draft:
         yield draft
         with reporting(folder, "created"):
             if folder.is_dir():
                 folder.rmdir()
-            draft.rename(folder)
-        sync_folder(folder.parent)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        rename(draft, folder)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from irisdex import _core
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
-from irisdex.gallery._ids import listing
+from irisdex.gallery.ids import listing
 from irisdex.impostors import ImpostorModel
 from irisdex.methods import METHODS, SCANS
+from irisdex.templates import Templates
 
 Progress = Callable[[int, int], Any]
 
@@ -168,6 +169,17 @@ def amount(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
         raise InputError(f"{name} must be a number, 0 or more, got {value!r:.80}")
     return float(value)
+
+
+def require_encoder(templates: Templates, shape: tuple[int, int], encoder: str | None) -> None:
+    """Raise unless `templates` go with those of a gallery."""
+    ours = all(name and name.startswith("irisdex-") for name in (encoder, templates.encoder))
+    if ours and templates.encoder != encoder:
+        raise InputError(
+            f"expected templates from the gallery's encoder {encoder!r}, got encoder "
+            f"{templates.encoder!r}: use gallery.encode(image) in place of irisdex.encode(image)"
+        )
+    templates.require_kind(shape, encoder)
 
 
 def require_enrolled(ids: Iterable[str], enrolled: Container[str]) -> None:

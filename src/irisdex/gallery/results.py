@@ -284,6 +284,7 @@ class Info:
     pinned: bool
     bytes: int
     format: int
+    keeps_images: bool = False
 
 
 @dataclass(frozen=True)
@@ -296,12 +297,16 @@ class Report:
     problems : one sentence for each kind of damage
     lost : ids of people who have lost a template
     affected : ids of people whom any damage touches, the lost included
+    unnamed : how many more templates are lost with their ids
+    lost_images : ids of people who have lost a kept image
     """
 
     templates: int
     problems: list[str]
     lost: list[str]
     affected: list[str]
+    unnamed: int = 0
+    lost_images: Sequence[str] = ()
 
     @property
     def ok(self) -> bool:
@@ -309,3 +314,27 @@ class Report:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+@dataclass(frozen=True)
+class Restoration:
+    """What a restored gallery holds, and how many people of the backup stay `erased`.
+
+    Unless `erasures_known`, there was no gallery to say who had been erased, or it was too old or
+    too damaged.
+    """
+
+    people: int
+    templates: int
+    erased: int
+    erasures_known: bool
+
+
+@dataclass(frozen=True)
+class Reencoding:
+    """What the new gallery holds, and each old capture that it lacks, with the reason."""
+
+    encoder: str
+    people: int
+    templates: int
+    failed: tuple[tuple[Capture, str], ...]

@@ -51,6 +51,7 @@ def confirm(
         shortlists = iter(lists)
         for own in step:
             slots = np.unique(np.concatenate([next(shortlists) for _ in own]))
+            slots = slots[slots < index.slots]  # the finder may be ahead of the index
             groups = None if wanted.groups is None else np.zeros(len(own), np.uint64)
             found = search(probes[own], slots, groups)
             bits += pair_bits * len(own) * len(slots)

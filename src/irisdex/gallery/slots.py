@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from irisdex.gallery.results import Capture
 
 Slots = NDArray[np.uint64]
 
 NO_SLOTS: Slots = np.empty(0, np.uint64)
 
 
-def slots_of(captures: Sequence[Capture]) -> Slots:
+def slots_of(captures: Sequence[Any]) -> Slots:
     return np.array([capture.slot for capture in captures], np.uint64)
 
 
-def runs(slots: Slots, page: int | None = None) -> Iterator[tuple[int, int]]:
-    """The bounds of each run of consecutive `slots` that stays within one `page` of them."""
+def runs(slots: Slots) -> Iterator[tuple[int, int]]:
+    """The bounds of each run of consecutive `slots`."""
     ends = slots[1:] != slots[:-1] + np.uint64(1)
-    if page is not None:
-        ends |= slots[1:] % np.uint64(page) == 0
     return pairwise([0, *(np.flatnonzero(ends) + 1).tolist(), len(slots)] if len(slots) else [])
 
 

@@ -72,6 +72,12 @@ def keys_of(ids: Sequence[str], salt: str | None) -> Keys:
     return np.frombuffer(digests, "<u8").astype(np.uint64, copy=False)
 
 
+def tags_of(keys: Keys) -> list[int]:
+    """The upper half of each key, by which the catalogue finds a person's rows."""
+    tags: list[int] = (keys >> np.uint64(32)).tolist()
+    return tags
+
+
 def listing(texts: Sequence[str]) -> str:
     """The first few of `texts`, quoted, for a message."""
     shown = ", ".join(f"{text!r:.80}" for text in texts[:20])

@@ -1,0 +1,125 @@
+"""The people whom a search is limited to, and their slots, which are kept up with changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex.gallery import attributes, reading
+from irisdex.gallery.settings import Settings
+from irisdex.gallery.slots import NO_SLOTS, Slots, slots_of
+from irisdex.gallery.store import Snapshot, Store
+from irisdex.gallery.tables import CaptureRow, Tables
+
+
+class Selection:
+    """Some people, as `select` prepares them for the `among` of many searches.
+
+    It stands for whoever has one of its `ids`, if it has any, and meets its conditions at the
+    time of each search.
+    """
+
+    def __init__(self, ids: Iterable[str] | None, conditions: tuple[str, ...] = ()) -> None:
+        self.ids = None if ids is None else frozenset(ids)
+        self.conditions = conditions  # each a `where`, as JSON
+        self._narrowed: dict[str, Selection] = {}
+
+    def __repr__(self) -> str:
+        people = "everyone" if self.ids is None else f"{len(self.ids):,} ids"
+        return f"<Selection of {' where '.join([people, *self.conditions]):.200}>"
+
+    @staticmethod
+    @lru_cache(256)
+    def where(condition: str) -> Selection:
+        """The same object each time, so that galleries remember its slots."""
+        return Selection(None, (condition,))
+
+    def narrowed(self, condition: str) -> Selection:
+        if len(self._narrowed) > 256:
+            self._narrowed = {}
+        return self._narrowed.setdefault(
+            condition, Selection(self.ids, (*self.conditions, condition))
+        )
+
+    def choose(self, state: Tables, rows: Sequence[CaptureRow]) -> Sequence[CaptureRow]:
+        """Those of `rows` that are selected."""
+        if self.ids is not None:
+            rows = [row for row in rows if row.id in self.ids]
+        if self.conditions and rows:
+            found = state.attributes([row.id for row in rows])
+            texts = [found[row.id].json if row.id in found else "{}" for row in rows]
+            tests = list(map(attributes.test_for, self.conditions))
+            passing = {text for text in set(texts) if all(test(text) for test in tests)}
+            rows = [row for row, text in zip(rows, texts, strict=True) if text in passing]
+        return rows
+
+
+class Bitmap(NamedTuple):
+    """A selection's slots in one state: slot s is bit s % 64 of word s // 64."""
+
+    settings: Settings
+    words: NDArray[np.uint64]
+    size: int
+
+    def slots(self) -> Slots:
+        at = np.flatnonzero(self.words)
+        bits = np.unpackbits(self.words[at].view(np.uint8), bitorder="little").reshape(-1, 64)
+        return np.asarray((64 * at[:, None] + np.arange(64))[bits.view(bool)], np.uint64)
+
+
+class Bitmaps:
+    """Those of one gallery. None is ever changed, so threads need no lock to share them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._latest = WeakKeyDictionary[Selection, Bitmap]()
+
+    def start(self, selection: Selection) -> set[str]:
+        """Find a selection of ids by looking them up. Returns those that are enrolled."""
+        assert selection.ids is not None
+        before = self._store.settings
+        rows = reading.captures_of(self._store, list(selection.ids))
+        slots = slots_of(rows)
+        if selection.conditions:
+            self._update(selection, Bitmap(before, NO_SLOTS, 0), slots)
+        else:
+            self._latest[selection] = Bitmap(before, _with_bits(NO_SLOTS, slots, slots), len(rows))
+        return {row.id for row in rows}
+
+    def current(self, selection: Selection) -> tuple[Snapshot, Bitmap]:
+        if selection.ids is not None and selection not in self._latest:
+            self.start(selection)
+        return self._update(selection, self._latest.get(selection), NO_SLOTS)
+
+    def _update(
+        self, selection: Selection, last: Bitmap | None, slots: Slots
+    ) -> tuple[Snapshot, Bitmap]:
+        def query(state: Tables, some: Slots) -> tuple[Snapshot, Slots]:
+            chosen = selection.choose(state, state.in_slots(some)) if len(some) else ()
+            return self._store.snapshot(state), slots_of(chosen)
+
+        words = last.words if last else NO_SLOTS
+        for _, some, answer in reading.follow(self._store, query, last and last.settings, slots):
+            snapshot, chosen = answer
+            words = _with_bits(words, some, chosen)
+        if missing := max(-(-snapshot.settings.slots // 64) - len(words), 0):
+            words = np.pad(words, (0, missing))
+        size = last.size if last and words is last.words else int(np.bitwise_count(words).sum())
+        bitmap = self._latest[selection] = Bitmap(snapshot.settings, words, size)
+        return snapshot, bitmap
+
+
+def _with_bits(words: NDArray[np.uint64], slots: Slots, chosen: Slots) -> NDArray[np.uint64]:
+    """`words`, or a copy in which of `slots` just the `chosen` are set."""
+    if not len(slots):
+        return words
+    changed = np.zeros(max(len(words), int(slots.max()) // 64 + 1), np.uint64)
+    changed[: len(words)] = words
+    np.bitwise_and.at(changed, slots // 64, ~(np.uint64(1) << slots % 64))
+    np.bitwise_or.at(changed, chosen // 64, np.uint64(1) << chosen % 64)
+    return changed
