@@ -49,7 +49,8 @@ def _shrunk(cells: Array) -> Array:
 @cache
 def _across(rows: int) -> Array:
     """A constant and half a cosine."""
-    return np.cos(np.outer((0, np.pi), (np.arange(rows) + 0.5) / rows)).astype(np.float32)
+    waves: Array = np.cos(np.outer((0, np.pi), (np.arange(rows) + 0.5) / rows))
+    return waves.astype(np.float32)
 
 
 @cache
