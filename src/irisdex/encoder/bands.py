@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from irisdex.encoder.features import cosines, mix_rows
 from irisdex.encoder.geometry import Array, blur, blur_around
-from irisdex.encoder.shading import Unshade
 from irisdex.encoder.texture import COLUMNS, ROWS, Texture
 
 CODE_COLUMNS = 256
@@ -48,7 +47,6 @@ class TwoBands:
     has the same filters, so that the second look can compare a depth with its neighbours.
     """
 
-    unshade: Unshade = field(default_factory=Unshade)
     coarse: Band = Band(12.0, (1.1, 0.75), odd=False, fragile=0.3)
     fine: Band = Band(32.0, (0.5, 0.55), odd=True, fragile=0.35)
     #: Texture rows under the first and the last depth.
@@ -57,8 +55,6 @@ class TwoBands:
     finest_across: float = 14.0
     #: Slower cycles around the iris are shading by the lids and the lamp, which strangers share.
     slowest_around: float = 4.0
-    #: Detail is limited to this many times its mean size, so that no stray lash or glint rules.
-    ceiling: float = 4.0
     #: A usual iris's spectrum falls by a factor of e over this many half-cycles and cycles.
     usual_decay: tuple[float, float] = (9.0, 36.0)
     #: At 0 a texture is whitened as the usual iris needs, and at 1 as its own spectrum needs.
@@ -81,13 +77,9 @@ class TwoBands:
 
     def _whitened_spectrum(self, texture: Texture) -> Array:
         """In cosines across the iris and Fourier terms around it."""
-        detail = self.unshade(texture)
-        size = float(np.abs(detail[texture.usable]).sum())
-        mean_size = max(size / max(int(texture.usable.sum()), 1), 1e-3)
-        limited = np.tanh(detail / np.float32(self.ceiling * mean_size))
-        spectrum = np.fft.rfft(mix_rows(cosines()[:_ACROSS], limited))[:, :_AROUND]
+        spectrum = np.fft.rfft(mix_rows(cosines()[:_ACROSS], texture.detail))[:, :_AROUND]
         spectrum = spectrum.astype(np.complex64)
-        power = np.square(np.abs(spectrum)) + 1e-7
+        power = np.square(np.abs(spectrum)) + 1e-6
         power[:, :8] = power[:, 8:16]  # Evening out the lighting has emptied the slowest terms.
         own = blur(np.log(power), 4.0, 1.7) / 2
         level = self.adaptation * own + (1 - self.adaptation) * self._usual_level
