@@ -6,7 +6,7 @@ from sklearn.metrics import det_curve, top_k_accuracy_score
 
 import irisdex
 from irisdex import InputError, Templates, synthetic
-from irisdex.evaluation import METHODS, _study, equal_error_rate, evaluate, split_pairs
+from irisdex.evaluation import METHODS, equal_error_rate, evaluate, labelled_set, split_pairs
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +17,8 @@ def hard(labelled):
     order = rng.permutation(120)
     ids, templates = np.array(ids)[order], templates[order]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_study, "_TILE_ROWS", 17)
-        patch.setattr(_study, "_TILE_COLUMNS", 23)
+        patch.setattr(labelled_set, "_TILE_ROWS", 17)
+        patch.setattr(labelled_set, "_TILE_COLUMNS", 23)
         result = evaluate(ids, templates, threshold=0.44, methods=["exact"])
     return ids, templates, irisdex.compare(templates, templates).scores.astype(float), result
 
@@ -127,8 +127,8 @@ def test_a_class_is_one_eye_of_one_person(labelled):
     both = ["a"] * 8 + ["b"] * 8
     result = evaluate(both, templates.replace(eyes=list("LLLLRRRR" * 2)), methods=[])
     assert (result.dataset.people, result.dataset.classes, result.verification.eer) == (2, 4, 0)
-    unlabelled = evaluate(both, templates.replace(eyes=None, names=None), methods=[])
-    assert [suspect.kind for suspect in unlabelled.suspected_label_errors] == ["split"] * 2
+    with pytest.raises(InputError, match="two different eyes"):
+        evaluate(both, templates.replace(eyes=None, names=None), methods=[])
     names = [f"{person}/{eye}/1" for person, eye in zip(both, "LLLLRRRR" * 2, strict=True)]
     assert evaluate(both, templates.replace(eyes=None, names=names)).dataset.classes == 4
 
@@ -165,7 +165,7 @@ def test_options_reach_the_scores(labelled):
 
 
 def test_memory_does_not_grow_with_the_number_of_pairs(labelled, monkeypatch):
-    monkeypatch.setattr(_study, "_TILE_COLUMNS", 512)
+    monkeypatch.setattr(labelled_set, "_TILE_COLUMNS", 512)
     evaluate(*labelled(2, 2), methods=[])
     peaks = []
     for people in (250, 1000):
@@ -189,6 +189,8 @@ def test_memory_does_not_grow_with_the_number_of_pairs(labelled, monkeypatch):
         (list("aabb"), {"threshold": 2}, "threshold"),
         (list("aabb"), {"distractors": 5}, "four people"),
         (list("aabb"), {"refused": 3}, "pairs"),
+        (list("aabb"), {"gallery_size": 0}, "gallery_size"),
+        (list("aabb"), {"gallery_size": 9, "threshold": 0.3}, "it or a gallery size"),
     ],
 )
 def test_bad_arguments_are_named(labelled, ids, options, message):

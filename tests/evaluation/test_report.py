@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 from html.parser import HTMLParser
@@ -10,7 +11,7 @@ from click.testing import CliRunner
 import irisdex
 from irisdex import synthetic
 from irisdex.cli import main
-from irisdex.evaluation import _charts, evaluate, save_report, to_html
+from irisdex.evaluation import charts, evaluate, save_report, to_html
 from irisdex.evaluation.report import percent
 
 
@@ -26,6 +27,20 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+    def pictures(self):
+        sources = (value.partition(",")[2] for key, value in self.attributes if key == "src")
+        return [cv2.imdecode(np.frombuffer(base64.b64decode(s), np.uint8), 1) for s in sources]
+
+
+def has_boundaries(picture):
+    blue, green, red = picture.astype(int).transpose(2, 0, 1)
+    return np.count_nonzero((green > blue + 25) & (abs(red - green) < 20)) > 100
+
+
+def grey_spread(picture):
+    """Between the quartiles, of the pixels that nothing was drawn on."""
+    return np.ptp(np.percentile(picture[np.ptp(picture, axis=2) < 4], [25, 75]))
 
 
 def run(*arguments):
@@ -43,7 +58,7 @@ def test_users_text_stays_text_and_the_page_loads_nothing(labelled, tmp_path):
     assert not {"b", "script", "link", "img"} & set(page.tags)
     for role in ("id", "0", "encoder", "file", "why", "title"):
         assert f"{text} {role}" in page.text
-    assert [value for key, value in page.attributes if key in ("src", "href")] == ["#labels"]
+    assert [value for key, value in page.attributes if key in ("src", "href")] == ["#labels-1"]
     assert page.tags.count("svg") == 5
     saved = json.loads((tmp_path / "a" / "b" / "report.json").read_text())
     assert saved["verification"]["worst_genuine"][0]["first"] in names
@@ -58,10 +73,10 @@ def test_the_smallest_sets_give_a_whole_page(eyes, threshold):
 
 
 def test_points_lie_where_the_axes_say():
-    chart = _charts.error_rates([(0.2, 0.001, 0.1), (0.4, 1, 0)], 1000, 0.3)
+    chart = charts.error_rates([(0.2, 0.001, 0.1), (0.4, 1, 0)], 1000, 0.3)
     assert list(chart.y.ticks.values()) == ["100%", "10%", "1%", "0.1%", "0"]
     fnmr, fmr, rule = map(chart.points, chart.series)
-    width, height = _charts.WIDTH, _charts.HEIGHT
+    width, height = charts.WIDTH, charts.HEIGHT
     assert fnmr[-3:] == [(0, height / 4), (width, height / 4), (width, height)]
     assert fmr[-2:] == [(width, height * 3 / 4), (width, 0)]
     assert rule == [(width / 2, height), (width / 2, 0)]
@@ -103,29 +118,50 @@ def test_command_on_images(tmp_path):
     report = json.loads((out / "report.json").read_text())
     assert result.exit_code == 0 and "blank.png" in result.stderr
     assert (report["dataset"]["failure_to_acquire"], report["verification"]["eer"]) == (0.1, 0)
-    assert "img" not in Page((out / "report.html").read_text("utf-8")).tags
+    missed = report["misses"]["one_eye"]
+    assert (missed["missed"], missed["refused"], missed["trials"]) == (3, 3, 3 + 3 + 6)
+    assert result.stdout.startswith("Members missed in a gallery of 1,000,000 templates\n")
+    assert "25.00%" in result.stdout.splitlines()[1]
+    page = Page((out / "report.html").read_text("utf-8"))
+    assert "no eye image" in page.text and "sharpness" in page.text
+    outlines = page.pictures()
+    assert len(outlines) == 2 * (9 + 20)
+    assert all(has_boundaries(each) and grey_spread(each) <= 2 for each in outlines)
 
     (folder / "cut.png").write_bytes((folder / "0.png").read_bytes()[:99])
     result = run(*source, "--images")
     assert result.exit_code == 1 and "cut.png" in result.stderr
-    assert Page((out / "report.html").read_text("utf-8")).tags.count("img") == 2 * (9 + 20) + 1
+    page = Page((out / "report.html").read_text("utf-8"))
+    *pairs, blank = page.pictures()
+    assert "holds images of eyes" in page.text and "holds eye images" in result.stdout
+    assert len(pairs) == 2 * (9 + 20) and not has_boundaries(blank)
+    assert all(has_boundaries(each) and grey_spread(each) > 10 for each in pairs)
+
+    result = run(*source, "--json", *("--features", "wavelet"), *("--features", "log-gabor") * 2)
+    report = json.loads(result.stdout)
+    names = ["irisdex-wavelet-1", "irisdex-log-gabor-1"]
+    assert [each["name"] for each in report["encoders"]] == list(report["evaluations"]) == names
+    assert [each["dataset"]["encoder"] for each in report["evaluations"].values()] == names
+    assert result.stderr.count("cut.png") == 1
 
 
-def test_command_warns_of_two_eyes_in_one_class(labelled, tmp_path):
+def test_command_refuses_two_eyes_in_one_class(labelled, tmp_path):
     names = [f"p{at // 8}/{'LR'[at // 4 % 2]}{at}" for at in range(24)]
     irisdex.save(tmp_path / "set.npz", labelled(6)[1].replace(names=names, eyes=None))
     source = tmp_path / "set.npz", "--out", tmp_path, "--method", "exact"
-    assert "each class is one eye" in run(*source).stderr
-    assert "each class is one eye" in (tmp_path / "report.html").read_text("utf-8")
+    result = run(*source)
+    assert result.exit_code == 2 and "two different eyes" in result.stderr
+    assert not (tmp_path / "report.html").exists()
     result = run(*source, "--pattern", "{id}/{eye}#")
-    assert "of 6 eyes" in result.stdout and "warning" not in result.stderr
+    assert "24, 6, 3" in result.stdout and "warning" not in result.stderr
 
 
-def test_command_warns_of_a_folder_too_high(tmp_path):
+def test_command_refuses_a_folder_too_high(tmp_path):
     names = [f"{part}/{person}" for part in ("enrolled", "probes") for person in range(6)]
     captures = synthetic.recapture(synthetic.codes(6)[[*range(6)] * 2], distance=0.1)
     irisdex.save(tmp_path / "set.npz", captures.replace(names=names))
-    assert "people's folders" in run(tmp_path / "set.npz", "--out", tmp_path).stderr
+    result = run(tmp_path / "set.npz", "--out", tmp_path)
+    assert result.exit_code == 2 and "people's folders" in result.stderr
 
 
 def test_command_says_why_nothing_could_be_done(labelled, tmp_path):
@@ -134,3 +170,32 @@ def test_command_says_why_nothing_could_be_done(labelled, tmp_path):
     assert result.exit_code == 2 and "two usable captures" in result.stderr
     result = run(tmp_path / "set.npz", "--out", tmp_path / "set.npz")
     assert result.exit_code == 2 and "set.npz" in result.stderr
+
+
+def test_another_encoder_gains_nothing_by_leaving_captures_out(labelled, tmp_path):
+    _, templates = labelled(6)
+    irisdex.save(tmp_path / "all.npz", templates)
+    irisdex.save(tmp_path / "picky.npz", templates[1:].replace(encoder="<b>picky"))
+    options = "--out", tmp_path / "out", "--method", "exact", "--versus"
+    result = run(tmp_path / "all.npz", *options, tmp_path / "picky.npz")
+    assert result.exit_code == 0 and "p000/L/0: this encoder gave no template" in result.stderr
+    assert re.search(r"<b>picky +8.33% .* \+8.33 ", result.stdout)
+    page = Page((tmp_path / "out" / "report.html").read_text("utf-8"))
+    assert "b" not in page.tags and page.tags.count("svg") == 1 + 2 * 5
+    result = run(tmp_path / "picky.npz", *options, tmp_path / "all.npz")
+    assert result.exit_code == 2 and "'p000' (L) has 3 in the source and 4" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--features", "wavelet"], "--features is for images"),
+        (["--features", "wavelet", "--features", "best"], "'best'"),
+        (["--images"], "--images needs"),
+        (["--gallery-size", 5, "--threshold", 0.3], "drop --gallery-size"),
+    ],
+)
+def test_no_option_is_ignored(labelled, tmp_path, options, message):
+    irisdex.save(tmp_path / "set.npz", labelled(3)[1])
+    result = run(tmp_path / "set.npz", "--out", tmp_path / "out", *options)
+    assert result.exit_code == 2 and message in result.stderr

@@ -1,31 +1,43 @@
-"""`irisdex evaluate`: error rates, label errors and search speed on labelled data."""
+"""`irisdex evaluate`: missed members, error rates, label errors and speed on labelled data."""
 
 from __future__ import annotations
 
-from collections import Counter
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from irisdex import evaluation
+from irisdex import evaluation, formats, sources
 from irisdex.cli import console, options
-from irisdex.evaluation.report import FILES, brief, layout_warning, percent
-from irisdex.evaluation.results import Evaluation, OperatingPoint, Suspect
+from irisdex.errors import InputError
+from irisdex.evaluation.report import FILES, warnings_of
+from irisdex.evaluation.summary import summary
 from irisdex.formats.files import make_folder
-
-_LISTED = 20
 
 
 @click.command()
 @options.labelled_source()
+@click.option(
+    "--versus",
+    multiple=True,
+    metavar="SET.npz",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Another encoder's templates of the same captures, to compare. May be repeated.",
+)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, writable=True),
     metavar="DIR",
     required=True,
     help="Gets report.html and report.json.",
+)
+@click.option(
+    "--gallery-size",
+    type=click.IntRange(1, evaluation.MAX_GALLERY_SIZE),
+    metavar="N",
+    help="Give the misses for a gallery of N templates. [default: 1000000]",
 )
 @options.search_options("threshold", "max_shift", "normalise", "threads")
 @click.option(
@@ -45,116 +57,105 @@ _LISTED = 20
 @click.option(
     "--images",
     is_flag=True,
-    help="Show the worst pairs as pictures. The page then holds biometric data.",
+    help="Show the eyes under the worst pairs' boundaries. The page then holds biometric data.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print report.json instead of a summary.")
 def command(
     source: options.LabelledSource,
+    versus: tuple[str, ...],
     out: str,
+    gallery_size: int | None,
     search: dict[str, Any],
     methods: tuple[str, ...],
     distractors: int,
     images: bool,
     as_json: bool,
 ) -> None:
-    """Measure error rates and search speed on labelled data, and look for wrong labels.
+    """Measure how many members a large gallery would miss, error rates and search speed.
 
-    SOURCE is laid out as PERSON/EYE/CAPTURE, and a class is one person's one eye. Images without
-    a usable iris count as failures to acquire. Only unreadable files make the exit status 1.
+    SOURCE is laid out as PERSON/EYE/CAPTURE, and a class is one person's one eye. An image without
+    a usable iris misses all of its pairs. Only unreadable files make the exit status 1. To compare
+    encoders, repeat --features or give --versus.
     """
-    if not search["normalise"] and search["threshold"] is None:  # known before a long read
+    # These are known before a long read.
+    if not search["normalise"] and search["threshold"] is None:
         raise click.UsageError("--no-normalise needs --threshold")
+    if gallery_size is not None and search["threshold"] is not None:
+        raise click.UsageError("--threshold decides alike in any gallery: drop --gallery-size")
+    for path in versus:
+        if formats.content_of(path) is not formats.Content.SET:
+            raise InputError(f"{path}: --versus takes a template set, as `irisdex encode` makes")
     folder = make_folder(out)
-    data = source.read(skip=[folder / name for name in FILES], limit=evaluation.MAX_TEMPLATES)
-    if images and not data.encoded:
-        raise click.UsageError("--images needs a SOURCE of images")
-    tally = console.Tally()
-    tally.done = len(data.ids)
-    tally.fail(failure for failure in data.failures if not failure.no_iris)
-    for failure in data.failures:
-        if failure.no_iris:
-            console.complain(failure)
 
-    with console.progress("Comparing", "pairs") as progress:
-        result = evaluation.evaluate(
-            data.ids,
-            data.templates,
-            refused=[(failure.origin, failure.cause) for failure in data.failures],
-            methods=methods or evaluation.METHODS,
-            distractors=distractors,
-            progress=progress,
-            **search,
-        )
-    files = {failure.origin: failure.origin for failure in data.failures}
-    files |= dict(zip(data.templates.names or (), data.origins, strict=True))
+    tally = console.Tally()
+    reported: set[sources.Failure] = set()
+    evaluations: dict[str, evaluation.Evaluation] = {}
+    files: dict[str, str] = {}
+    for name, data in _each_encoder(source, versus, [folder / name for name in FILES]):
+        if data.encoded:
+            files |= {failure.origin: failure.origin for failure in data.failures}
+            files |= dict(zip(data.templates.names or (), data.origins, strict=True))
+        elif images and not files:
+            raise click.UsageError("--images needs a SOURCE of images")
+        tally.done += len(data.ids)
+        for failure in data.failures:
+            if failure.no_iris and failure not in reported:
+                console.complain(failure)
+            elif failure not in reported:
+                tally.fail([failure])
+        reported.update(data.failures)
+        with console.progress("Comparing", "pairs") as progress:
+            evaluations[name] = evaluation.evaluate(
+                data.ids,
+                data.templates,
+                refused=data.failures,
+                gallery_size=gallery_size,
+                methods=methods or evaluation.METHODS,
+                distractors=distractors,
+                progress=progress,
+                **search,
+            )
+
+    first, *others = evaluations.values()
+    result = evaluation.compare_encoders(evaluations) if others else first
     title = ", ".join(Path(path).absolute().name for path in source.paths[:3])
+    title += ", ..." * (len(source.paths) > 3)
     page = evaluation.save_report(
-        result,
-        folder,
-        title=title + ", ..." * (len(source.paths) > 3),
-        images=files if images else None,
+        result, folder, title=title, images=files, outlines_only=not images
     )
     if as_json:
         console.say(evaluation.to_json(result))
     else:
-        console.say(*_figures(result), "", *_methods(result), "", *_suspects(result))
-        console.say("", f"Report: {page}")
-    if warning := layout_warning(result):
-        console.complain(f"warning: {warning}")
+        holds = "holds eye images" if images else "holds ids and file names, but no eye image"
+        console.say(*summary(result), "", f"Report: {page} ({holds})")
+    for name, each in evaluations.items():
+        for warning in warnings_of(each):
+            console.complain(f"warning: {f'{name}: ' if others else ''}{warning}")
     tally.exit()
 
 
-def _figures(result: Evaluation) -> Iterator[str]:
-    data, pairs, searches = result.dataset, result.verification, result.open_set
-    yield f"{data.templates:,} templates of {data.classes:,} eyes of {data.people:,} people"
-    rows = [
-        ("Failure to acquire", f"{percent(data.failure_to_acquire)} ({len(data.refused):,})"),
-        ("Equal error rate", percent(pairs.eer)),
-        *(_at_target("FNMR", "FMR", point) for point in pairs.fnmr_at_fmr[2:]),
-        ("Rank-1 rate", percent(result.closed_set.cmc[0])),
-        *(_at_target("FNIR", "FPIR", point) for point in searches.fnir_at_fpir[1:]),
-        (
-            f"At threshold {searches.at_threshold.threshold:.4f}",
-            f"FNIR {percent(searches.at_threshold.false_negative_rate)}, "
-            f"FPIR {percent(searches.at_threshold.false_positive_rate)}",
-        ),
-    ]
-    if data.unusable:
-        rows.insert(1, ("Unusable templates", f"{len(data.unusable):,}"))
-    yield from (f"{label:<26}{value}" for label, value in rows)
+def _each_encoder(
+    source: options.LabelledSource, versus: tuple[str, ...], skip: list[Path]
+) -> Iterator[tuple[str, sources.Labelled]]:
+    """A name and the data for each encoder, one at a time so that memory holds few."""
+    limit = evaluation.MAX_TEMPLATES
+    names: set[str] = set()
 
+    def named(data: sources.Labelled, path: str) -> tuple[str, sources.Labelled]:
+        name = data.templates.encoder or Path(path).stem
+        while name in names:
+            name += f" ({path})"
+        names.add(name)
+        return name, data
 
-def _at_target(negative: str, positive: str, point: OperatingPoint) -> tuple[str, str]:
-    target = brief(100 * (point.target or 0))
-    return f"{negative} at {positive} {target}%", percent(point.false_negative_rate)
-
-
-def _methods(result: Evaluation) -> Iterator[str]:
-    row = "{:<26}{:>9}{:>10}{:>13}{:>16}".format
-    gallery = f"Searching {result.searches.gallery_size:,}"
-    yield row(gallery, "Recall", "Workload", "Median, ms", "Batch, per s")
-    for method in result.searches.methods:
-        speed = brief(method.median_search_ms), brief(method.batch_searches_per_second)
-        yield row(method.method, percent(method.recall), percent(method.work), *speed)
-    for skipped in result.searches.skipped:
-        yield f"{skipped.name:<26}not run: {skipped.reason}"
-
-
-def _suspects(result: Evaluation) -> Iterator[str]:
-    suspects = result.suspected_label_errors
-    kinds = Counter(suspect.kind for suspect in suspects)
-    likely = len(suspects) - kinds["split"]
-    yield f"Suspected label errors: {likely or 'none'}"
-    yield from (f"  {_describe(suspect)}" for suspect in suspects[: min(likely, _LISTED)])
-    if likely > _LISTED:
-        yield f"  and {likely - _LISTED:,} more"
-    if kinds["split"]:
-        yield f"Classes with captures unlike the rest: {kinds['split']:,}"
-
-
-def _describe(suspect: Suspect) -> str:
-    classes = [f"{person} ({eye})" if eye else person for person, eye in suspect.classes]
-    if suspect.kind == "same_eye":
-        return f"{' and '.join(classes)} are the same eye"
-    names = ", ".join(suspect.names[:3]) + ", ..." * (len(suspect.names) > 3)
-    return f"{names}: " + ("identical" if suspect.kind == "copy" else f"belongs to {classes[1]}")
+    for features in source.features or [None]:
+        data = source.read(features, skip=[*skip, *versus], limit=limit)
+        yield named(data, source.paths[0])
+    labels = sources.Options(eye=source.options.eye, pattern=source.options.pattern)
+    for path in dict.fromkeys(versus):
+        try:
+            other = dataclasses.replace(source, paths=(path,), options=labels).read(limit=limit)
+            missing = evaluation.missing_captures(data, other)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        yield named(dataclasses.replace(other, failures=(*other.failures, *missing)), path)

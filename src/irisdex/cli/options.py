@@ -196,13 +196,14 @@ class LabelledSource:
     options: sources.Options
     merge: dict[str, str]
     leave_out: tuple[str, ...]
+    features: tuple[str, ...]  # each that was given, and each of another encoder
 
     def read(
         self, features: str | None = None, *, skip: Sequence[Any] = (), limit: int | None = None
     ) -> sources.Labelled:
         """Read it, showing progress. The rest is as in `sources.read_labelled`."""
-        find(self.paths, self.options, skip=skip)
-        options = dataclasses.replace(self.options, features=features or self.options.features)
+        options = dataclasses.replace(self.options, features=features)
+        find(self.paths, options if features in self.features else self.options, skip=skip)
         with console.progress("Reading") as progress:
             return sources.read_labelled(
                 self.paths,
@@ -228,13 +229,28 @@ def labelled_source(*, without: Sequence[str] = ()) -> Decorator:
         "leave_out": click.option(
             "--leave-out", multiple=True, metavar="ID,...", help="Drop these ids. May be repeated."
         ),
+        "features": click.option(
+            "--features",
+            multiple=True,
+            metavar="NAME",
+            help="default, log-gabor, wavelet or a full encoder name. May be repeated.",
+        ),
     }
-    return gathered("source", _labelled_source, own | _without(_SOURCE, ["id", *without]))
+    others = _without(_SOURCE, ["id", "features", *without])
+    return gathered("source", _labelled_source, own | others)
 
 
 def _labelled_source(
-    paths: tuple[str, ...], merge: Sequence[str], leave_out: Sequence[str], **options: Any
+    paths: tuple[str, ...],
+    merge: Sequence[str],
+    leave_out: Sequence[str],
+    features: tuple[str, ...],
+    **options: Any,
 ) -> LabelledSource:
+    if features:
+        from irisdex.encoder import resolve
+
+        features = tuple({resolve(name): name for name in features}.values())
     groups = [[person.strip() for person in group.split("=")] for group in _listed(merge)]
     for group in groups:
         if len(group) < 2 or not all(group):
@@ -242,7 +258,7 @@ def _labelled_source(
     links = (link for group in groups for link in pairwise(group))
     same = group_members(chain.from_iterable(groups), links)
     aliases = {alias: person for alias, person in same.items() if alias != person}
-    return LabelledSource(paths, sources.Options(**options), aliases, _listed(leave_out))
+    return LabelledSource(paths, sources.Options(**options), aliases, _listed(leave_out), features)
 
 
 def _listed(values: Sequence[str]) -> tuple[str, ...]:

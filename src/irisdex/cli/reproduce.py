@@ -40,7 +40,7 @@ def command(paper: str, source: LabelledSource, out: Path) -> None:
     studies: dict[str, TreeStudy | IncrementalStudy] = {}
     failures: dict[object, None] = {}
     tally = console.Tally()
-    for features in [source.options.features] if source.options.features else _FEATURES:
+    for features in source.features or _FEATURES:
         data = source.read(features, skip=[out])
         tally.fail(failure for failure in data.failures if failure not in failures)
         failures |= dict.fromkeys(data.failures)

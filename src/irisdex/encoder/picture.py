@@ -28,7 +28,9 @@ def render(trace: Trace) -> Array:
         parts = [_line(line, _WIDTH, _MASK) for line in lines]
     else:
         parts = [_line(f"Accepted by {trace.template.encoder}", _WIDTH, _ACCEPTED)]
-    parts += [_blank(6, _WIDTH), np.hstack([_eye(trace), _figures(trace)]), _blank(6, _WIDTH)]
+    eye, view = _blank(_VIEW[1], _VIEW[0]), draw_eye(trace, _VIEW)
+    eye[: view.shape[0], : view.shape[1]] = view
+    parts += [_blank(6, _WIDTH), np.hstack([eye, _figures(trace)]), _blank(6, _WIDTH)]
     if (texture := trace.texture) is not None:
         shown = texture.detail / (5 * np.abs(texture.detail).mean() + 0.2)
         parts += [
@@ -49,14 +51,14 @@ def render(trace: Trace) -> Array:
     return page
 
 
-def _eye(trace: Trace) -> Array:
-    """The image with its curves and mask; only the eye's surroundings, if it was accepted."""
+def draw_eye(trace: Trace, size: tuple[int, int]) -> Array:
+    """The image with its curves and mask, within (width, height); cut to an accepted eye."""
     image, left, top = trace.image, 0, 0
     if trace.template is not None and (iris := trace.iris) is not None:
         across, down = 2.4 * iris.radius, 1.8 * iris.radius
         left, top = max(int(iris.x - across), 0), max(int(iris.y - down), 0)
         image = image[top : int(iris.y + down), left : int(iris.x + across)]
-    zoom = min(_VIEW[0] / image.shape[1], _VIEW[1] / image.shape[0])
+    zoom = min(size[0] / image.shape[1], size[1] / image.shape[0])
     width, height = max(int(image.shape[1] * zoom), 1), max(int(image.shape[0] * zoom), 1)
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
     view = cv2.resize(image, (width, height), interpolation=method)
@@ -78,9 +80,7 @@ def _eye(trace: Trace) -> Array:
     picture = _tinted(view, hidden == 0)
     for points, closed, colour in curves:
         cv2.polylines(picture, [points], closed, colour, 1, cv2.LINE_AA)
-    canvas = _blank(_VIEW[1], _VIEW[0])
-    canvas[:height, :width] = picture
-    return canvas
+    return picture
 
 
 def _figures(trace: Trace) -> Array:

@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 import functools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from irisdex import InputError
-from irisdex.evaluation import _charts
-from irisdex.evaluation.results import Evaluation
+from irisdex.evaluation import charts
+from irisdex.evaluation.results import EncoderComparison, Evaluation
 from irisdex.formats.files import FilePath, make_folder, writing
 
 FILES = ("report.json", "report.html")
 
-_THUMBNAIL_WIDTH = 240
+Result = Evaluation | EncoderComparison
 
 
-def to_json(evaluation: Evaluation) -> str:
-    """One JSON object, whose keys are the field names of `Evaluation`."""
+def to_json(evaluation: Result) -> str:
+    """One JSON object, whose keys are the field names of `Evaluation` or `EncoderComparison`."""
     return json.dumps(dataclasses.asdict(evaluation), allow_nan=False)
 
 
 def to_html(
-    evaluation: Evaluation, *, title: str = "", images: Mapping[str, FilePath] | None = None
+    evaluation: Result,
+    *,
+    title: str = "",
+    images: Mapping[str, FilePath] | None = None,
+    outlines_only: bool = False,
 ) -> str:
     """A page that runs no script and loads nothing.
 
@@ -37,59 +39,92 @@ def to_html(
     title : str
         Names the data set.
     images : mapping of a capture's name to its image file, optional
-        Shows the worst pairs and suspected errors as pictures. The page then holds biometric data.
+        Shows the worst pairs, suspected errors and refused captures, with the boundaries and the
+        mask that the encoder found. The page then holds biometric data.
+    outlines_only : bool
+        Draws those boundaries and masks on a blank ground, so that the page holds no eye.
     """
     import jinja2
 
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
+        loader=jinja2.PackageLoader(__name__, "pages"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(percent=percent, whole="{:,}".format, brief=brief)
+    pages.filters.update(
+        percent=percent, whole="{:,}".format, brief=brief, one_in=one_in, points=points
+    )
     files = images or {}
+
+    @functools.cache
+    def picture(name: str, encoder: str | None) -> str | None:
+        if name not in files:
+            return None
+        from irisdex.evaluation.pictures import thumbnail  # loads OpenCV
+
+        return thumbnail(files[name], name, encoder, outlines_only)
+
+    pages.globals.update(
+        picture=picture,
+        charts_of=_all_charts,
+        warnings_of=warnings_of,
+        size=(charts.WIDTH, charts.HEIGHT),
+    )
+    compared = evaluation if isinstance(evaluation, EncoderComparison) else None
+    evaluations = evaluations_of(evaluation)
     return pages.get_template("report.html.jinja").render(
-        **vars(evaluation),
         title=title,
-        warning=layout_warning(evaluation),
-        charts=_all_charts(evaluation),
-        size=(_charts.WIDTH, _charts.HEIGHT),
-        picture=functools.cache(lambda name: _thumbnail(files[name]) if name in files else None),
+        pictures=None if not files else "outlines" if outlines_only else "eyes",
+        evaluations=evaluations,
+        encoders=compared and compared.encoders,
+        overlaid_det=compared and charts.overlaid_trade_off(evaluations),
     )
 
 
 def save_report(
-    evaluation: Evaluation,
+    evaluation: Result,
     folder: FilePath,
     *,
     title: str = "",
     images: Mapping[str, FilePath] | None = None,
+    outlines_only: bool = False,
 ) -> Path:
     """Write ``report.json`` and ``report.html`` in `folder`, and return the page's path."""
     figures, page = (make_folder(folder) / name for name in FILES)
     with writing(figures) as file:
         file.write(to_json(evaluation).encode() + b"\n")
+    html = to_html(evaluation, title=title, images=images, outlines_only=outlines_only)
     with writing(page) as file:
         # File names that are not valid Unicode must not cost the user a long run.
-        file.write(
-            to_html(evaluation, title=title, images=images).encode(errors="backslashreplace")
-        )
+        file.write(html.encode(errors="backslashreplace"))
     return page
 
 
-def layout_warning(evaluation: Evaluation) -> str | None:
-    """Advice for the commonest mistake: folders that do not hold one eye each."""
+def evaluations_of(result: Result) -> dict[str, Evaluation]:
+    """Each encoder's, by name."""
+    if isinstance(result, EncoderComparison):
+        return result.evaluations
+    return {result.dataset.encoder or "unnamed": result}
+
+
+def warnings_of(evaluation: Evaluation) -> Iterator[str]:
+    """What a reader must know before trusting the figures."""
     suspects = evaluation.suspected_label_errors
     mixed = {suspect.classes[0] for suspect in suspects if suspect.kind in ("split", "misfiled")}
-    if 2 * len(mixed) <= evaluation.dataset.classes:
-        return None
-    return (
-        "Most classes hold captures that do not match one another. Check that each class is one "
-        "eye: the source must hold the people's folders, and left and right need folders named "
-        "L and R, or a pattern that finds them in the name."
-    )
+    if 2 * len(mixed) > evaluation.dataset.classes:
+        yield (
+            "Most classes hold captures that do not match one another. If the captures are good, "
+            "check that each class is one eye."
+        )
+    if any(count.exceeded for count in evaluation.false_matches.by_rate):
+        yield (
+            "There are more false matches than promised. Unless labels are wrong, the default "
+            "decision is not safe for these codes: pin a threshold."
+        )
+    if unplaced := evaluation.misses.refused_without_id:
+        yield f"Inputs that failed and have no id are not counted as misses: {unplaced:,}."
 
 
 def percent(rate: float | None) -> str:
@@ -111,22 +146,32 @@ def brief(value: float) -> str:
     )
 
 
-def _all_charts(evaluation: Evaluation) -> dict[str, _charts.Chart]:
+def one_in(rate: float) -> str:
+    """Such as "1 in 10,000"."""
+    return f"1 in {float(f'{1 / rate:.6g}'):,.0f}"
+
+
+def points(difference: float) -> str:
+    """A difference between two rates, in percentage points."""
+    return f"{100 * difference:+.2f}"
+
+
+def _all_charts(evaluation: Evaluation) -> dict[str, charts.Chart]:
     pairs, searches = evaluation.verification, evaluation.open_set
     trials = pairs.impostor.count, pairs.genuine.count
     threshold = pairs.at_threshold.threshold or 0.0
     return {
-        "det": _charts.trade_off(
+        "det": charts.trade_off(
             "Detection error trade-off (DET)",
             ("False match rate (FMR)", "False non-match rate (FNMR)"),
             trials,
             pairs.det,
             pairs.at_threshold,
         ),
-        "scores": _charts.score_histograms(pairs.genuine, pairs.impostor, threshold),
-        "rates": _charts.error_rates(pairs.det, max(trials), threshold),
-        "cmc": _charts.cumulative_match(evaluation.closed_set.cmc),
-        "open_det": _charts.trade_off(
+        "scores": charts.score_histograms(pairs.genuine, pairs.impostor, threshold),
+        "rates": charts.error_rates(pairs.det, max(trials), threshold),
+        "cmc": charts.cumulative_match(evaluation.closed_set.cmc),
+        "open_det": charts.trade_off(
             "Open-set DET",
             ("False positive identification rate (FPIR)", "False negative rate (FNIR)"),
             (searches.non_mated_searches, searches.mated_searches),
@@ -134,19 +179,3 @@ def _all_charts(evaluation: Evaluation) -> dict[str, _charts.Chart]:
             searches.at_threshold,
         ),
     }
-
-
-def _thumbnail(path: FilePath) -> str | None:
-    """A small JPEG in base64, or None if the file is no image."""
-    import cv2
-
-    from irisdex.formats.images import read_image
-
-    try:
-        image = read_image(path)
-    except InputError:
-        return None
-    height = max(1, round(len(image) * _THUMBNAIL_WIDTH / image.shape[1]))
-    small = cv2.resize(image, (_THUMBNAIL_WIDTH, height), interpolation=cv2.INTER_AREA)
-    jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
-    return base64.b64encode(jpeg.tobytes()).decode()

@@ -9,8 +9,104 @@ SuspectKind = Literal["same_eye", "misfiled", "copy", "split"]
 
 
 @dataclass(frozen=True)
-class Failure:
-    """A capture that could not be used, and why."""
+class MissRate:
+    """The share of members' searches that did not return the member.
+
+    Attributes
+    ----------
+    rate : float
+        ``missed / trials``.
+    interval : (low, high)
+        The 95% confidence interval. It takes people as independent, but not a person's trials.
+    possible : int
+        The misses that came back as possible matches, for review.
+    refused : int
+        The misses in which one side had no usable template.
+    by_person : mapping of an id to (missed, trials)
+    """
+
+    rate: float
+    interval: tuple[float, float]
+    missed: int
+    trials: int
+    possible: int
+    refused: int
+    by_person: dict[str, tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Misses:
+    """Members missed by the default search in a gallery of `gallery_size` templates.
+
+    Attributes
+    ----------
+    gallery_size, threshold : one of them is None
+        If a threshold was given it decides alone, and the gallery's size does not matter.
+    one_eye : MissRate
+        A trial is a pair of captures of one eye.
+    two_eyes : MissRate or None
+        A trial is a pair of visits, each with a left and a right capture. None if there is none.
+    refused_without_id : int
+        Refused captures that are in no trial, because nothing says whose they are.
+    """
+
+    gallery_size: int | None
+    threshold: float | None
+    one_eye: MissRate
+    two_eyes: MissRate | None
+    refused_without_id: int
+
+
+@dataclass(frozen=True)
+class FalseMatchCount:
+    """The impostor pairs that match at one false match `rate`.
+
+    `promised` is the rate times the number of pairs. `exceeded` is true if `measured` is above it
+    by more than chance and a few people explain.
+    """
+
+    rate: float
+    promised: float
+    measured: int
+    exceeded: bool
+
+
+@dataclass(frozen=True)
+class FalseMatches:
+    """Every impostor pair of usable templates, decided by strength.
+
+    `by_rate` goes down in powers of ten while one false match is promised or measured.
+    `at_gallery_size` is for the default rate in a gallery of `Misses.gallery_size`, if any.
+    """
+
+    pairs: int
+    by_rate: list[FalseMatchCount]
+    at_gallery_size: FalseMatchCount | None
+
+
+@dataclass(frozen=True)
+class QualitySpread:
+    """One quality figure, over the templates.
+
+    Attributes
+    ----------
+    percentiles : the least value, the 25th, 50th and 75th percentile, and the greatest
+    least_accepted : the encoder refuses an image with a lower value; None if it has no limit
+    missed_low, missed_high : float or None
+        The share of genuine pairs missed, for the quarter of the templates with the lowest values
+        and for the quarter with the highest. Pairs with a refused capture are left out.
+    """
+
+    name: str
+    percentiles: list[float]
+    least_accepted: float | None
+    missed_low: float | None
+    missed_high: float | None
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A capture or a search method that could not be used, and why."""
 
     name: str
     reason: str
@@ -30,12 +126,12 @@ class Dataset:
     shape: tuple[int, int]
     encoder: str | None
     failure_to_acquire: float
-    refused: list[Failure]
-    unusable: list[Failure]
+    refused: list[Omission]
+    unusable: list[Omission]
 
 
 @dataclass(frozen=True)
-class Settings:
+class Conditions:
     """How it was evaluated. `threads` is None for every core."""
 
     version: str
@@ -72,16 +168,17 @@ class OperatingPoint:
 
 
 @dataclass(frozen=True)
-class Pair:
-    """Two captures' names and their score."""
+class ScoredPair:
+    """Two captures' names, score and strength. A template that is unusable has no strength."""
 
     first: str
     second: str
     score: float
+    strength: float | None
 
 
 @dataclass(frozen=True)
-class Verification:
+class VerificationRates:
     """Every pair of templates, compared once. `det` holds (threshold, FMR, FNMR).
 
     The false accept and reject rates are those `at_threshold`, with each failure to acquire
@@ -97,8 +194,8 @@ class Verification:
     false_reject_rate: float
     fnmr_at_fmr: list[OperatingPoint]
     det: list[tuple[float, float, float]]
-    worst_genuine: list[Pair]
-    worst_impostor: list[Pair]
+    worst_genuine: list[ScoredPair]
+    worst_impostor: list[ScoredPair]
 
 
 @dataclass(frozen=True)
@@ -149,14 +246,17 @@ class MethodFigures:
 
 @dataclass(frozen=True)
 class Searches:
-    """The open-set trial through each method. `skipped` methods cannot search these codes."""
+    """The open-set trial through each method. `skipped` methods cannot search these codes.
+
+    `threshold` is the one that was given, or else `Results.threshold` of the default decision.
+    """
 
     gallery_size: int
     distractors: int
     probes: int
     threshold: float
     methods: list[MethodFigures]
-    skipped: list[Failure]
+    skipped: list[Omission]
 
 
 @dataclass(frozen=True)
@@ -186,10 +286,40 @@ class Suspect:
 class Evaluation:
     """Everything that `evaluate` measured."""
 
+    misses: Misses
+    false_matches: FalseMatches
     dataset: Dataset
-    settings: Settings
-    verification: Verification
+    settings: Conditions
+    quality: list[QualitySpread]
+    verification: VerificationRates
     closed_set: ClosedSet
     open_set: OpenSet
     searches: Searches
     suspected_label_errors: list[Suspect]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One encoder's miss rate less the first encoder's, with its 95% confidence interval."""
+
+    difference: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class EncoderSummary:
+    """One encoder's miss rates. The differences are None for the first encoder."""
+
+    name: str
+    one_eye: MissRate
+    two_eyes: MissRate | None
+    one_eye_difference: Difference | None
+    two_eyes_difference: Difference | None
+
+
+@dataclass(frozen=True)
+class EncoderComparison:
+    """Several encoders on the same captures: side by side, then each in full, by name."""
+
+    encoders: list[EncoderSummary]
+    evaluations: dict[str, Evaluation]

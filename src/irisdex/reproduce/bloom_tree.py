@@ -12,7 +12,7 @@ from irisdex.matching import compare
 from irisdex.papers import BloomForest, BloomTransform, Lookup, impostor_threshold
 from irisdex.papers.arguments import Floats, Integers
 from irisdex.papers.finders import TreeFinder
-from irisdex.reproduce._protocol import Progress, Row, members, percent, pooled
+from irisdex.reproduce.protocol import Progress, Row, members, percent, pooled
 from irisdex.templates import Templates
 
 BLOCKS = (8, 10), (16, 10), (16, 11), (32, 10), (32, 11), (32, 12), (64, 10), (64, 11), (64, 12)

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from irisdex.reproduce._protocol import Row
 from irisdex.reproduce.bloom_tree import BLOCKS, TreeStudy
 from irisdex.reproduce.incremental import BLOCK, SHIFTS, IncrementalStudy
+from irisdex.reproduce.protocol import Row
 
 _COLOURS = {
     "original": "tab:gray",

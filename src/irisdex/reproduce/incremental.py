@@ -14,7 +14,7 @@ from irisdex.errors import InputError
 from irisdex.evaluation import equal_error_rate
 from irisdex.papers import IncrementalMatcher, Schedule, TrainingPairs
 from irisdex.papers.arguments import Floats, Integers
-from irisdex.reproduce._protocol import Progress, Row, members, percent, pooled
+from irisdex.reproduce.protocol import Progress, Row, members, percent, pooled
 from irisdex.templates import Templates
 
 TRAINING = 10

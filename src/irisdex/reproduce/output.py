@@ -9,9 +9,9 @@ from pathlib import Path
 
 from irisdex.errors import MissingExtraError
 from irisdex.formats.files import FilePath
-from irisdex.reproduce._protocol import Row
 from irisdex.reproduce.bloom_tree import TreeStudy
 from irisdex.reproduce.incremental import IncrementalStudy
+from irisdex.reproduce.protocol import Row
 
 Studies = Mapping[str, TreeStudy | IncrementalStudy]
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irisdex.evaluation.results import Distribution, OperatingPoint
+from irisdex.evaluation.results import Distribution, Evaluation, OperatingPoint
 
 WIDTH, HEIGHT = 400, 270
 _MOST_TICKS = 7
+_STYLES = "first", "second", "third", "fourth", "fifth", "sixth"
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,21 @@ def trade_off(
             Series("All thresholds", "first", *_steps(positive, negative)),
             Series(f"Threshold {chosen.threshold:.3f}", "second", *marker),
         ],
+    )
+
+
+def overlaid_trade_off(evaluations: Mapping[str, Evaluation]) -> Chart:
+    """One DET line for each encoder."""
+    rates = {name: evaluation.verification for name, evaluation in evaluations.items()}
+    lines = []
+    for (name, each), style in zip(rates.items(), cycle(_STYLES)):
+        _, positive, negative = np.array([(0, 0, 1), *each.det]).T
+        lines.append(Series(name, style, *_steps(positive, negative)))
+    return Chart(
+        "Detection error trade-off (DET), by the score alone",
+        _rates("False match rate (FMR)", max(each.impostor.count for each in rates.values())),
+        _rates("False non-match rate (FNMR)", max(each.genuine.count for each in rates.values())),
+        lines,
     )
 
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex import Gallery, InputError, Templates, compare
-from irisdex.evaluation.results import Failure
+from irisdex import Gallery, ImpostorModel, InputError, Templates, compare, verify
+from irisdex.evaluation.results import Omission
+from irisdex.gallery import Results
 from irisdex.sources import Options
 
 Positions = NDArray[np.intp]
 Advance = Callable[[int], None]
+ClassKey = tuple[str, str | None]  # id and eye
 
 MAX_TEMPLATES = 250_000
 _TILE_ROWS, _TILE_COLUMNS = 256, 4096
@@ -27,24 +30,25 @@ class Tile(NamedTuple):
     scores: NDArray[np.float64]
     counted: NDArray[np.bool_]
 
-    def mirrored(self) -> Tile:
+    def transposed(self) -> Tile:
         """A pair's score is the same either way round."""
         return Tile(self.cols, self.rows, self.scores.T, self.counted.T)
 
     def part(self, rows: NDArray[np.bool_], cols: NDArray[np.bool_]) -> Tile:
-        """Only the templates that these two selections from the whole study hold."""
+        """Only the templates that these two selections from the whole set hold."""
         down, across = np.flatnonzero(rows[self.rows]), np.flatnonzero(cols[self.cols])
         cells = np.ix_(down, across)
         return Tile(self.rows[down], self.cols[across], self.scores[cells], self.counted[cells])
 
 
-class Study:
+class LabelledSet:
     """Templates in order of class and, within a class, in the order given.
 
     Attributes
     ----------
     classes : list of (id, eye), sorted
     labels : each template's place in `classes`
+    people : each template's person, numbered in order of id
     usable : bool, one a template; false where a gallery refuses it
     """
 
@@ -64,17 +68,49 @@ class Study:
         names = templates.names or [f"{person}/{at}" for at, (person, _) in enumerate(keys)]
         self.labels, self.names = labels[order], [names[at] for at in order]
         self.templates = templates[order]
+        ids_in_order = dict.fromkeys(person for person, _ in self.classes)
+        person_number = {person: at for at, person in enumerate(ids_in_order)}
+        self.people = np.array([person_number[keys[at][0]] for at in order], np.intp)
         self.max_shift = templates.max_shift if max_shift is None else max_shift
         self.normalise, self.threads = normalise, threads
 
         with Gallery() as empty:
             flaws = empty.identify(self.templates).errors
-        self.unusable = [Failure(self.names[at], reason) for at, reason in flaws.items()]
+        self.unusable = [Omission(self.names[at], reason) for at, reason in flaws.items()]
         self.usable = np.ones(len(self), bool)
         self.usable[list(flaws)] = False
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def model(self) -> ImpostorModel:
+        """That of a gallery of these people. The trials' own galleries hold too few of them."""
+        return ImpostorModel.fit(self.templates[self.usable], self.people[self.usable])
+
+    def gallery_of(self, positions: Positions) -> Gallery:
+        """A gallery in which each of these templates has its position as its id."""
+        gallery = Gallery()
+        gallery.add(list(map(str, positions.tolist())), self.templates[positions])
+        return gallery
+
+    def search(self, gallery: Gallery, probes: Positions, **options: Any) -> Results:
+        """`Gallery.identify`, returning every match."""
+        return gallery.identify(
+            self.templates[probes],
+            k=None,
+            max_shift=self.max_shift,
+            threads=self.threads,
+            model=self.model,
+            **options,
+        )
+
+    def strength(self, first: int, second: int) -> float | None:
+        """Of one pair; None if either template is unusable."""
+        if not (self.usable[first] and self.usable[second]):
+            return None
+        pair = self.templates[first], self.templates[second]
+        return verify(*pair, max_shift=self.max_shift, model=self.model).match.strength
 
     def scores(self, probes: Positions, references: Positions) -> NDArray[np.float64]:
         """(len(probes), len(references))."""
@@ -107,7 +143,7 @@ def blocks(positions: Positions, size: int | None = None) -> Iterator[Positions]
     return (positions[start : start + step] for start in range(0, len(positions), step))
 
 
-def _class_keys(ids: Iterable[str], templates: Templates) -> list[tuple[str, str | None]]:
+def _class_keys(ids: Iterable[str], templates: Templates) -> list[ClassKey]:
     if not isinstance(templates, Templates):
         raise InputError(f"templates must be irisdex.Templates, got {type(templates).__name__}")
     if len(templates) > MAX_TEMPLATES:

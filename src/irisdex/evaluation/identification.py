@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from irisdex import InputError
-from irisdex.evaluation import _curves
-from irisdex.evaluation._study import Study, Tile, blocks
+from irisdex.evaluation import curves
+from irisdex.evaluation.labelled_set import LabelledSet, Tile, blocks
 from irisdex.evaluation.metrics import ErrorCurve, rank_rate
 from irisdex.evaluation.results import ClosedSet, OpenSet
 
@@ -23,11 +23,11 @@ class Protocol:
     member : bool, one a template; true for every second person, whom the open-set trial enrols
     """
 
-    def __init__(self, study: Study) -> None:
-        usable = np.flatnonzero(study.usable)
-        self.references = usable[np.unique(study.labels[usable], return_index=True)[1]]
+    def __init__(self, data: LabelledSet) -> None:
+        usable = np.flatnonzero(data.usable)
+        self.references = usable[np.unique(data.labels[usable], return_index=True)[1]]
         self.probes = np.setdiff1d(usable, self.references)
-        person = np.array([study.classes[label][0] for label in study.labels], object)
+        person = np.array([data.classes[label][0] for label in data.labels], object)
         # Those with probes come first, so that at least one of them is enrolled.
         people = list(dict.fromkeys([*person[self.probes], *person[self.references]]))
         if len(people) < 2 or not len(self.probes):
@@ -43,13 +43,13 @@ class Protocol:
         self.mated = self.probes[self.member[self.probes]]
 
 
-class Ranking:
+class IdentificationCounter:
     """Gathers, from each tile, the probes' ranks and the strangers' best scores."""
 
-    def __init__(self, study: Study, protocol: Protocol) -> None:
+    def __init__(self, data: LabelledSet, protocol: Protocol) -> None:
         self._protocol = protocol
         self._probe, self._reference, self._stranger, self._enrolled = (
-            np.bincount(positions, minlength=len(study)).astype(bool)
+            np.bincount(positions, minlength=len(data)).astype(bool)
             for positions in (
                 protocol.probes,
                 protocol.references,
@@ -57,16 +57,16 @@ class Ranking:
                 protocol.enrolled,
             )
         )
-        self._ranks = np.zeros(len(study), np.intp)
-        self._best_score = np.full(len(study), np.inf)
-        self._mate_score = np.full(len(study), np.inf)
+        self._ranks = np.zeros(len(data), np.intp)
+        self._best_score = np.full(len(data), np.inf)
+        self._mate_score = np.full(len(data), np.inf)
         for rows in blocks(protocol.probes):
-            own = np.searchsorted(study.labels[protocol.references], study.labels[rows])
+            own = np.searchsorted(data.labels[protocol.references], data.labels[rows])
             mates, which = np.unique(protocol.references[own], return_inverse=True)
-            self._mate_score[rows] = study.scores(rows, mates)[np.arange(len(rows)), which]
+            self._mate_score[rows] = data.scores(rows, mates)[np.arange(len(rows)), which]
 
     def add(self, tile: Tile) -> None:
-        for side in (tile, tile.mirrored()):
+        for side in (tile, tile.transposed()):
             rows, _, scores, counted = side.part(self._probe, self._reference)
             self._ranks[rows] += (counted & (scores <= self._mate_score[rows, None])).sum(1)
             rows, _, scores, counted = side.part(self._stranger, self._enrolled)
@@ -86,7 +86,7 @@ class Ranking:
             enrolled=len(protocol.enrolled),
             mated_searches=len(protocol.mated),
             non_mated_searches=len(protocol.strangers),
-            at_threshold=_curves.at_threshold(curve, threshold),
-            fnir_at_fpir=_curves.at_fixed_rates(curve),
-            det=_curves.thinned(curve),
+            at_threshold=curves.at_threshold(curve, threshold),
+            fnir_at_fpir=curves.at_fixed_rates(curve),
+            det=curves.thinned(curve),
         )

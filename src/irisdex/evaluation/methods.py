@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import Gallery, InputError, Templates, synthetic
-from irisdex.evaluation._identification import Protocol
-from irisdex.evaluation._study import Advance, Positions, Study, blocks
-from irisdex.evaluation.results import Failure, MethodFigures, Searches
+from irisdex.evaluation.identification import Protocol
+from irisdex.evaluation.labelled_set import Advance, LabelledSet, Positions, blocks
+from irisdex.evaluation.results import MethodFigures, Omission, Searches
 from irisdex.gallery import Results
 
 _TIMED_SEARCHES = 25
@@ -21,40 +21,39 @@ _DISTRACTOR_BATCH = 50_000
 
 
 @dataclass(frozen=True)
-class _Run:
+class _MethodRun:
     """One method's outcome for each probe, and its cost."""
 
     found_mate: NDArray[np.bool_]
     found_anyone: NDArray[np.bool_]
+    threshold: float
     work: float
     first_seconds: float
     median_seconds: float
     batch_seconds: float
 
 
-class Trial:
+class MethodTrial:
     """A gallery of the protocol's members, one id a class, and the probes that search it."""
 
     def __init__(
-        self, study: Study, protocol: Protocol, gallery: Gallery, distractors: int
+        self, data: LabelledSet, protocol: Protocol, gallery: Gallery, distractors: int
     ) -> None:
-        self._study, self._protocol, self._gallery = study, protocol, gallery
+        self._data, self._protocol, self._gallery = data, protocol, gallery
         self._distractors = distractors
-        gallery.add(self._ids(protocol.enrolled), study.templates[protocol.enrolled])
-        self._donors, strangers = self._share_out(protocol.strangers)
+        gallery.add(self._ids(protocol.enrolled), data.templates[protocol.enrolled])
+        self._donors, strangers = self._donors_and_probes(protocol.strangers)
         self._probes = np.union1d(protocol.mated, strangers)
 
     def cost(self, methods: Sequence[str]) -> int:
         """What `run` reports as progress: comparisons, were every method exact."""
         return len({"exact", *methods}) * len(self._probes) * self._size
 
-    def default_threshold(self, size: int | None = None) -> float:
-        """For these eyes, or for a gallery of `size` eyes like them."""
-        return self._gallery.threshold_for(comparisons=size, max_shift=self._study.max_shift)
+    def default_threshold(self) -> float:
+        """For the eyes that are enrolled. Call it before `run` adds the distractors."""
+        return self._gallery.threshold_for(max_shift=self._data.max_shift)
 
     def run(self, methods: Sequence[str], threshold: float | None, advance: Advance) -> Searches:
-        # Distractors resemble one another, which would lower the gallery's own default.
-        threshold = self.default_threshold(self._size) if threshold is None else threshold
         self._add_distractors()
         exact = self._search("exact", threshold, advance)
         figures, skipped = [], []
@@ -62,59 +61,60 @@ class Trial:
             try:
                 run = exact if method == "exact" else self._search(method, threshold, advance)
             except InputError as error:
-                skipped.append(Failure(method, str(error)))
+                skipped.append(Omission(method, str(error)))
                 advance(len(self._probes) * self._size)
             else:
                 figures.append(self._figures(method, run, exact))
         size = len(self._gallery)
         distractors = size - len(self._protocol.enrolled)
-        return Searches(size, distractors, len(self._probes), threshold, figures, skipped)
+        return Searches(size, distractors, len(self._probes), exact.threshold, figures, skipped)
 
     @property
     def _size(self) -> int:
         return len(self._protocol.enrolled) + self._distractors
 
     def _ids(self, positions: Positions) -> list[str]:
-        return [str(label) for label in self._study.labels[positions]]
+        return [str(label) for label in self._data.labels[positions]]
 
-    def _share_out(self, strangers: Positions) -> tuple[Positions, Positions]:
+    def _donors_and_probes(self, strangers: Positions) -> tuple[Positions, Positions]:
         """Donors for the distractors, and probes, who must be other people."""
         if not self._distractors:
             return strangers[:0], strangers
-        person = [self._study.classes[label][0] for label in self._study.labels[strangers]]
-        givers = set(sorted(set(person))[1::2])
-        if not givers:
+        people = self._data.people[strangers]
+        donors = np.unique(people)[1::2]
+        if not len(donors):
             raise InputError("distractors need at least four people: some give their codes")
-        gives = np.array([name in givers for name in person])
+        gives = np.isin(people, donors)
         return strangers[gives], strangers[~gives]
 
     def _add_distractors(self) -> None:
-        donors = self._study.templates[self._donors]
+        donors = self._data.templates[self._donors]
         for start in range(0, self._distractors, _DISTRACTOR_BATCH):
             batch = range(start, min(start + _DISTRACTOR_BATCH, self._distractors))
             spliced = synthetic.splice(donors, len(batch), seed=start)
             self._gallery.enroll([f"distractor {number}" for number in batch], spliced)
 
-    def _search(self, method: str, threshold: float, advance: Advance) -> _Run:
-        study = self._study
+    def _search(self, method: str, threshold: float | None, advance: Advance) -> _MethodRun:
+        data = self._data
 
         def timed(probes: Templates) -> tuple[Results, float]:
             start = time.perf_counter()
             results = self._gallery.identify(
                 probes,
                 threshold=threshold,
-                max_shift=study.max_shift,
+                max_shift=data.max_shift,
                 method=method,
-                threads=study.threads,
-                normalise=study.normalise,
+                threads=data.threads,
+                normalise=data.normalise,
+                model=data.model,  # the gallery's own would learn from the distractors
             )
             return results, time.perf_counter() - start
 
         sample = self._probes[np.linspace(0, len(self._probes) - 1, _TIMED_SEARCHES + 1, dtype=int)]
-        first, *singles = (timed(probe)[1] for probe in study.templates[sample])
+        first, *singles = (timed(probe)[1] for probe in data.templates[sample])
         found_mate, found_anyone, work, seconds = [], [], 0.0, 0.0
         for block in blocks(self._probes):
-            results, took = timed(study.templates[block])
+            results, took = timed(data.templates[block])
             for mate, matches in zip(self._ids(block), results, strict=True):
                 found_mate.append(any(match.id == mate for match in matches))
                 found_anyone.append(bool(matches))
@@ -122,9 +122,10 @@ class Trial:
             seconds += took
             advance(len(block) * self._size)
         median = statistics.median(singles)
-        return _Run(np.array(found_mate), np.array(found_anyone), work, first, median, seconds)
+        found = np.array(found_mate), np.array(found_anyone)
+        return _MethodRun(*found, results.threshold, work, first, median, seconds)
 
-    def _figures(self, method: str, run: _Run, exact: _Run) -> MethodFigures:
+    def _figures(self, method: str, run: _MethodRun, exact: _MethodRun) -> MethodFigures:
         member = self._protocol.member[self._probes]
         recalled = run.found_mate[exact.found_mate]
         return MethodFigures(
