@@ -12,8 +12,8 @@ import numpy as np
 
 from irisdex.encoder.geometry import Array
 from irisdex.encoder.regions import REACH, SIDE
-from irisdex.synthetic._render import mix, ridge
-from irisdex.synthetic._texture import COLS, ROWS, blotches, blur, iris_texture
+from irisdex.synthetic.render import mix, ridge
+from irisdex.synthetic.texture import COLS, ROWS, blotches, blur, iris_texture
 
 Random = np.random.Generator
 

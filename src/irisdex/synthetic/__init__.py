@@ -6,8 +6,8 @@ Nothing here comes from a real eye, except what `splice` and `recapture` are giv
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.synthetic._codes import codes, recapture, splice
-from irisdex.synthetic._scene import Circle, Scene, eye_scene
+from irisdex.synthetic.iris_codes import codes, recapture, splice
+from irisdex.synthetic.scene import Circle, Scene, eye_scene
 
 __all__ = ["Circle", "Scene", "codes", "eye_image", "eye_scene", "recapture", "splice"]
 
@@ -28,6 +28,6 @@ def eye_image(
     size : (width, height)
         In pixels. The iris spans about 70% of the shorter side.
     """
-    from irisdex.synthetic._render import render  # only pictures need OpenCV
+    from irisdex.synthetic.render import render  # only pictures need OpenCV
 
     return render(eye_scene(identity, capture, seed=seed, size=size))

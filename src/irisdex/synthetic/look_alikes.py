@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.synthetic._random import stream
-from irisdex.synthetic._scene import Circle
+from irisdex.synthetic.scene import Circle
+from irisdex.synthetic.streams import stream
 
 Picture = NDArray[np.uint8]
 

@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.synthetic._random import stream
-from irisdex.synthetic._scene import Scene
-from irisdex.synthetic._texture import COLS, ROWS, Plane, blotches, blur, iris_texture
+from irisdex.synthetic.scene import Scene
+from irisdex.synthetic.streams import stream
+from irisdex.synthetic.texture import COLS, ROWS, Plane, blotches, blur, iris_texture
 
 _SUBPIXEL_BITS = 4
 

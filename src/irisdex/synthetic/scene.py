@@ -10,7 +10,7 @@ import numpy as np
 
 from irisdex._checks import whole
 from irisdex.errors import InputError
-from irisdex.synthetic._random import stream
+from irisdex.synthetic.streams import stream
 
 _SIDES = (32, 4096)
 

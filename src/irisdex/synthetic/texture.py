@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.synthetic._random import stream
+from irisdex.synthetic.streams import stream
 
 Plane = NDArray[np.float32]
 

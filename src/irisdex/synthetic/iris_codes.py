@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from irisdex._checks import whole
 from irisdex.errors import InputError
-from irisdex.synthetic._fields import Responses, eyelids
-from irisdex.synthetic._random import stream
+from irisdex.synthetic.fields import Responses, eyelids
+from irisdex.synthetic.streams import stream
 from irisdex.templates import Packed, Templates, require_templates
 
 _BLOCK_BITS = 1 << 19
