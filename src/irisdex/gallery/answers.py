@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core
+from irisdex.flips import Variant
 from irisdex.gallery.request import Wanted
 from irisdex.gallery.results import Answer, Capture, Duplicates, Match, Pair, Results
 
@@ -34,12 +35,14 @@ def results_of(found: _core.Found, captures: Captures, wanted: Wanted) -> Result
     return Results(answers, errors, found.threshold, found.strength, found.work)
 
 
-def duplicates_of(found: _core.Found, probes: Captures, captures: Captures) -> Duplicates:
+def duplicates_of(
+    found: _core.Found, probes: Captures, captures: Captures, variant: Variant | None = None
+) -> Duplicates:
     """`probes` has the probe of each of ``rows_of(found)``, and `captures` its slot."""
 
     def pairs(rows: Rows) -> list[Pair]:
         return [
-            Pair.of(probes[probe], captures[slot], score, shift, strength)
+            Pair.of(probes[probe], captures[slot], score, shift, strength, variant)
             for _, slot, probe, score, shift, _, _, strength in rows.tolist()
         ]
 

@@ -461,6 +461,7 @@ class BaseGallery(ABC):
         threads: int | None = None,
         *,
         normalise: bool = True,
+        flips: bool = True,
         slots: range | None = None,
         false_identification_rate: float | None = None,
         false_match_rate: float | None = None,
@@ -476,6 +477,8 @@ class BaseGallery(ABC):
         Parameters
         ----------
         method : "auto", "exact" or "cascade"
+        flips : also find an eye that was captured mirrored or upside down. It takes four times as
+            long, and six times for foreign codes.
         slots : only pairs whose earlier template is in this range, at the whole gallery's
             threshold. `Duplicates.merge` joins the answers for ranges that cover `Gallery.slots`.
         comparisons : in a part of a larger register, that register's number of pairs
@@ -484,7 +487,7 @@ class BaseGallery(ABC):
         request = Request(
             threshold, max_shift, method, threads, normalise, *rates, progress, model, comparisons
         )
-        return self._duplicates(request.check(SCANS), check_slots(slots))
+        return self._duplicates(request._replace(flips=flips).check(SCANS), check_slots(slots))
 
     def train(self, templates: Templates, labels: Iterable[Hashable]) -> None:
         """Give ``method="incremental"`` several captures of some eyes, with one label for each eye.

@@ -35,6 +35,7 @@ class Request(NamedTuple):
     progress: Progress | None = None
     model: ImpostorModel | None = None
     comparisons: float | None = None
+    flips: bool = True  # of `duplicates` alone
 
     def check(self, methods: Sequence[str] = METHODS) -> Request:
         if not isinstance(self.method, str) or self.method not in methods:
@@ -53,6 +54,7 @@ class Request(NamedTuple):
             whole("max_shift", self.max_shift, 0)
         if self.threads is not None:
             whole("threads", self.threads, 1)
+        flag("flips", self.flips)
         check_progress(self.progress)
         if self.model is not None and not isinstance(self.model, ImpostorModel):
             raise InputError(f"model must be an ImpostorModel, got {self.model!r:.80}")

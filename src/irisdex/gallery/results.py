@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.errors import PositionError, UnusableTemplateError
+from irisdex.flips import Flip, Variant
 from irisdex.templates import Templates
 
 
@@ -183,7 +184,7 @@ class Pair(NamedTuple):
     ----------
     score, shift : of the two captures, with the first as the probe
     strength : as in `Match`; it adds up the evidence of both people's two eyes
-    flip : how the first capture had to be flipped to match, if at all
+    flip : "mirrored", "upside-down" or "half-turn", if one capture had to be flipped to match
     """
 
     first: str
@@ -193,14 +194,25 @@ class Pair(NamedTuple):
     first_capture: Capture
     second_capture: Capture
     strength: float
-    flip: str | None = None
+    flip: Flip | None = None
 
     @classmethod
-    def of(cls, probe: Capture, other: Capture, score: float, shift: int, strength: float) -> Pair:
+    def of(
+        cls,
+        probe: Capture,
+        other: Capture,
+        score: float,
+        shift: int,
+        strength: float,
+        variant: Variant | None = None,
+    ) -> Pair:
         """The pair for two captures that match, whichever has the smaller id."""
+        flip = None if variant is None else variant.flip
         if probe.id < other.id:
-            return cls(probe.id, other.id, score, shift, probe, other, strength)
-        return cls(other.id, probe.id, score, -shift, other, probe, strength)
+            return cls(probe.id, other.id, score, shift, probe, other, strength, flip)
+        # Swapping the two turns the shift round, and so does a mirror.
+        swapped = shift if variant is not None and variant.reverse else -shift
+        return cls(other.id, probe.id, score, swapped, other, probe, strength, flip)
 
 
 class Duplicates(list[Pair]):

@@ -76,17 +76,23 @@ def of_person(store: Store, id: str, job: Callable[[Snapshot, list[CaptureRow]],
     return retried(store, attempt)
 
 
-def pairs(store: Store, search: Callable[[Snapshot], _core.Found]) -> tuple[_core.Found, Captures]:
-    """Run a search among stored templates. Pairs with one that changes meanwhile are dropped."""
+def pairs(
+    store: Store, search: Callable[[Snapshot], _core.Found], stored: tuple[str, ...]
+) -> tuple[_core.Found, Captures]:
+    """Run a search for duplicates. Pairs with a template that changes meanwhile are dropped.
+
+    `stored` names the fields of a hit that are slots of this store.
+    """
 
     def attempt() -> tuple[_core.Found, Captures]:
         snapshot = store.read(store.snapshot)
         found, captures = search(snapshot), Captures()
         hits = _hits(found)
-        for slots in reading.pieces(distinct(np.concatenate([hits["probe"], hits["slot"]]))):
+        for slots in reading.pieces(distinct(np.concatenate([hits[field] for field in stored]))):
             captures |= store.read(lambda state: _captures(state, slots))  # noqa: B023
         changed = store.read(lambda state: state.changed(snapshot.settings))
-        found = _keep(found, lambda h: ~occur(h["probe"], changed) & ~occur(h["slot"], changed))
+        for field in stored:
+            found = _keep(found, lambda some: ~occur(some[field], changed))  # noqa: B023
         _require_owners(snapshot.settings, _hits(found), captures)
         return found, captures
 

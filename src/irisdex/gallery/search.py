@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import time
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +12,7 @@ from irisdex import _core
 from irisdex.gallery import answers, claims, reading, scanning, shortlists
 from irisdex.gallery.finders import Finders
 from irisdex.gallery.request import Request, Wanted, require_encoder, require_enrolled, stage
-from irisdex.gallery.results import Duplicates, Results, Verification
+from irisdex.gallery.results import Results, Verification
 from irisdex.gallery.scanning import Captures, Scan, Scope
 from irisdex.gallery.selections import Bitmaps, Selection
 from irisdex.gallery.settings import Settings
@@ -31,7 +29,6 @@ if TYPE_CHECKING:
 USUAL_SHAPE = (20, 512)
 
 # A long job goes in steps of a few seconds. Each sees one state, and a writer can spoil only one.
-_STEP_SECONDS = 0.5
 _EXACT_PAIRS, _CASCADE_PAIRS = 10**7, 2 * 10**9
 _FEWEST_PROBES, _CASCADE_PROBES = 8, 256
 
@@ -108,42 +105,6 @@ class Searcher:
             )
 
         return scanning.of_person(self.store, id, decide)
-
-    def duplicates(self, slots: range, request: Request) -> Duplicates:
-        settings = self.store.settings
-        end = settings.slots if settings.people > 1 else 0
-        pairs = max(math.comb(settings.templates, 2), 1)
-        request = request._replace(comparisons=request.comparisons or pairs)
-        settings, threshold = self.threshold(request)
-        if request.fixed(settings.pinned) is not None:
-            request = request.at(threshold)
-        elif request.model is None:
-            request = request._replace(model=self.model())
-
-        def pairs_from(slot: int) -> int:
-            return math.comb(max(end - slot, 0), 2)
-
-        def search(snapshot: Snapshot) -> _core.Found:
-            self.store.arrays.read_ahead(True)
-            options = _options(settings, request, None, progress=step)
-            return _index(snapshot, None).duplicates(first, last - first, options)
-
-        parts = [Duplicates([], threshold)]
-        first, stop = slots.start, min(slots.stop, end)
-        total = pairs_from(first) - pairs_from(stop)
-        count = 64
-        while first < stop:
-            began, last = time.monotonic(), min(first + count, stop)
-            before = pairs_from(slots.start) - pairs_from(first)
-            step = stage(request.progress, before, pairs_from(first) - pairs_from(last), total)
-            found, captures = scanning.pairs(self.store, search)
-            parts.append(answers.duplicates_of(found, captures, captures))
-            if step:
-                step(1, 1)
-            first = last
-            if time.monotonic() - began < _STEP_SECONDS:
-                count *= 2
-        return Duplicates.merge(parts)
 
     def _find(
         self, probes: Templates, request: Request, wanted: Wanted, scope: Scope

@@ -26,6 +26,7 @@ from irisdex.gallery import (
 )
 from irisdex.gallery.attributes import Attributes
 from irisdex.gallery.base import BaseGallery
+from irisdex.gallery.duplicates import find_pairs
 from irisdex.gallery.finders import Finders
 from irisdex.gallery.ids import check_id, keys_of, tags_of
 from irisdex.gallery.request import (
@@ -34,6 +35,7 @@ from irisdex.gallery.request import (
     Wanted,
     amount,
     check_progress,
+    check_slots,
     flag,
     require_enrolled,
     stage,
@@ -56,6 +58,7 @@ from irisdex.gallery.store import Store
 from irisdex.gallery.tables import CaptureRow, Erasure, Tables
 from irisdex.gallery.turns import interruptible
 from irisdex.impostors import ImpostorModel
+from irisdex.methods import SCANS
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:
@@ -431,7 +434,20 @@ class Gallery(BaseGallery):
         return self._searcher.verify(id, probes, request)
 
     def _duplicates(self, request: Request, slots: range) -> Duplicates:
-        return self._searcher.duplicates(slots, request)
+        return find_pairs(self._searcher, None, slots, request)
+
+    def duplicates_with(
+        self, other: Gallery, *, slots: range | None = None, **options: Any
+    ) -> Duplicates:
+        """Find each pair of one id here and another in `other` that share an eye.
+
+        `slots` are those of `other`: a person there counts if their first slot is in the range.
+        The options are those of `duplicates`.
+        """
+        if not isinstance(other, Gallery) or other is self:
+            raise InputError(f"other must be another Gallery, got {other!r:.80}")
+        request = Request(**options).check(SCANS)
+        return find_pairs(self._searcher, other._searcher, check_slots(slots), request)
 
     def _train(self, templates: Templates, classes: list[int]) -> None:
         self._searcher.finders = Finders(self._kept, (classes, templates))

@@ -244,5 +244,7 @@ def _links(samples: Samples, rate: float | None) -> tuple[list[int], list[tuple[
     with irisdex.Gallery() as gallery:
         gallery.enroll([str(at) for at in range(len(samples))], samples.templates)
         usable = sorted(map(int, gallery))
-        pairs = gallery.duplicates(method="exact", false_match_rate=rate) if usable else []
+        pairs = (
+            gallery.duplicates(method="exact", flips=False, false_match_rate=rate) if usable else []
+        )
     return usable, [(int(pair.first), int(pair.second)) for pair in pairs]
