@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 import os
 import time
@@ -54,8 +55,7 @@ class Change:
 def apply(store: Store, change: Change, progress: Progress | None = None) -> Slots:
     """Make `change` durably and all or nothing, in the writer's turn. Returns the new slots."""
     store.require_writable()
-    snapshot = store.read(store.snapshot)
-    before, vacant = snapshot.settings, snapshot.vacant
+    before, vacant = store.read(lambda state: (state.settings, store.snapshot(state).vacant))
     gone = np.sort(slots_of(change.removed))
     refilled = vacant[: len(change.ids)]
     if store.read(lambda state: state.in_slots(refilled[:ROWS_A_READ])):
@@ -207,7 +207,7 @@ def _quality(templates: Templates, figures: Sequence[str]) -> Sequence[str | byt
     return list(map(bytes, table.astype("<f4", order="C")))
 
 
-def _bits(templates: Templates) -> Sequence[bytes]:
+def _bits(templates: Templates) -> Sequence[str]:
     """The code, and then the mask if there is one."""
     parts = [bits for bits in (templates.packed_codes, templates.packed_masks) if bits is not None]
-    return list(map(bytes, np.hstack(parts)))
+    return [base64.b64encode(row).decode() for row in np.hstack(parts)]

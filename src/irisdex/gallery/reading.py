@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import math
 import zlib
@@ -125,7 +126,7 @@ def bits_of(store: Store, settings: Settings, rows: Sequence[CaptureRow]) -> Bit
     in_arrays = _core.checksums(templates) == [row.checksum for row in rows]
     intact = in_arrays.copy()
     for at in np.flatnonzero(~in_arrays).tolist():
-        if isinstance(spare := rows[at].bits, bytes):
+        if spare := base64.b64decode(rows[at].bits):
             both = np.frombuffer(spare + ones.tobytes(), np.uint8).reshape(-1, len(ones))
             codes[at], masks[at], intact[at] = both[0], both[1], True
     masked = (masks[:1] != ones).any() or (masks != ones).any()

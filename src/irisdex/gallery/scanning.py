@@ -228,5 +228,5 @@ def _require_owners(settings: Settings, hits: Hits, captures: Captures) -> None:
     """Raise unless the index and the catalogue agree on whose the slots are."""
     if len(hits):
         ids = [captures[slot].id if slot in captures else "" for slot in hits["slot"].tolist()]
-        if not np.array_equal(keys_of(ids, settings.salt), hits["id"]):
+        if keys_of(ids, settings.salt).tobytes() != hits["id"].tobytes():
             raise DamagedGalleryError("the catalogue and the templates do not belong together")

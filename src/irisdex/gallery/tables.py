@@ -8,9 +8,11 @@ blanked, and the tables are written afresh once most rows are blank.
 from __future__ import annotations
 
 import sqlite3
+import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +46,7 @@ SCHEMA = (
 # Only a gallery that mixes shift ranges pays for this one.
 SHIFT_INDEX = "CREATE INDEX IF NOT EXISTS captures_by_shift ON captures (max_shift)"
 _PAGES_TO_AUDIT = 2048
+_ROWS_A_STATEMENT = 64
 _MOST_VALUES = 999  # in one statement, for any build of SQLite
 
 
@@ -62,7 +65,7 @@ class CaptureRow(NamedTuple):
     checksum: int
     image: int
     token: int
-    bits: str | bytes
+    bits: str
 
     @property
     def capture(self) -> Capture:
@@ -218,26 +221,34 @@ class Tables:
         return np.sort(np.array(slots, np.uint64))
 
 
-def crcs(rows: Iterable[tuple[Any, ...]]) -> Iterator[int]:
-    """The checksum of each row's values."""
-    return map(zlib.crc32, map(str.encode, map(ascii, rows)))
+def crcs(rows: Sequence[tuple[Any, ...]]) -> list[int]:
+    """The checksum of each row: the CRC-32 of its values as text, each followed by NUL."""
+    pattern = "%s\0" * len(rows[0]) if rows else ""
+    return [zlib.crc32((pattern % row).encode()) for row in rows]
 
 
 def verified(rows: list[Any]) -> list[Any]:
     """The rows without their last column, which must be the checksum of the rest."""
     values = [row[:-1] for row in rows]
-    if list(crcs(values)) != [row[-1] for row in rows]:
+    if crcs(values) != [row[-1] for row in rows]:
         raise DamagedGalleryError("a row of the catalogue fails its checksum")
     return values
 
 
 def append(table: str, rows: Iterable[tuple[Any, ...]]) -> list[Statement]:
-    """The statement that adds `rows`, each with its checksum."""
-    values = list(rows)
-    values = [(*row, crc) for row, crc in zip(values, crcs(values), strict=True)]
-    if not values:
-        return []
-    return [(f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values)]
+    """The statements that add `rows`, each with its checksum."""
+    statements: list[Statement] = []
+    rest = iter(rows)
+    while some := list(islice(rest, _ROWS_A_STATEMENT)):
+        values: list[Any] = []
+        for row, crc in zip(some, crcs(some), strict=True):
+            values += row
+            values.append(crc)
+        one = f"({','.join('?' * (len(some[0]) + 1))})"
+        # OR FAIL spares SQLite a journal for the statement. Any failure undoes the whole change.
+        sql = f"INSERT OR FAIL INTO {table} VALUES {','.join([one] * len(some))}"
+        statements.append((sys.intern(sql), [values]))
+    return statements
 
 
 def blank(table: str, rows: Sequence[CaptureRow] | Sequence[AttributesRow]) -> list[Statement]:
