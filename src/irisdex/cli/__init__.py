@@ -28,11 +28,17 @@ _JOBS = {
     },
     "Keep people's records": {
         "info": "Describe a gallery, or list its people.",
+        "attributes": "Show or set what is kept about a person.",
+        "rename": "Give a person another id.",
+        "merge": "Join two enrolments of one person.",
         "remove": "Erase people from a gallery.",
     },
     "Look after a gallery": {
         "check": "Verify a gallery's checksums.",
         "backup": "Copy a gallery, even while it is in use.",
+        "restore": "Put a backup back, without the people erased since.",
+        "upgrade": "Bring a gallery to the newest format.",
+        "reencode": "Make a gallery with the newest encoder from the kept images.",
         "threshold": "Show, pin or unpin a gallery's threshold.",
         "split": "Copy a gallery into shards, for a Dask cluster.",
     },
@@ -46,7 +52,7 @@ _JOBS = {
         "reproduce": "Make a paper's tables and figures.",
     },
     "Connect other programs": {
-        "export": "Write a gallery's templates to a template set.",
+        "export": "Write a gallery's templates to a template set, or an index for C.",
         "config": "Print the flags to build against the C library.",
     },
 }

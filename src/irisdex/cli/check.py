@@ -20,17 +20,16 @@ def command(place: places.Place, output: Output) -> None:
     gallery = place.open(read_only=True, salvage=True)
     with console.progress("Checking") as progress:
         report = gallery.check(progress=progress)
-    lost = set(report.lost)
+    fates = dict.fromkeys(report.affected, "damaged, but repairable")
+    fates |= dict.fromkeys(report.lost_images, "a kept image is lost")
+    fates |= dict.fromkeys(report.lost, "a template is lost")
     lines = [
         *report.problems,
-        *(
-            f"{person}: {'a template is lost' if person in lost else 'damaged, but repairable'}"
-            for person in report.affected
-        ),
+        *(f"{person}: {fate}" for person, fate in fates.items()),
         f"The gallery is sound: {counted(report.templates, 'template')} checked."
         if report.ok
         else "The gallery is damaged. `irisdex backup --skip-damaged` copies what is intact.",
     ]
-    fields = ("ok", "templates", "problems", "lost", "affected")
+    fields = ("ok", "templates", "problems", "lost", "affected", "unnamed", "lost_images")
     output.result({field: getattr(report, field) for field in fields}, *lines)
     raise click.exceptions.Exit(console.DONE if report.ok else console.SOME_FAILED)

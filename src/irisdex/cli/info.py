@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import click
 
 from irisdex.cli import console, places
 from irisdex.cli.output import Output, output_options
+from irisdex.errors import DamagedGalleryError
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @click.command()
@@ -16,7 +23,7 @@ from irisdex.cli.output import Output, output_options
 @click.option("--people", is_flag=True, help="List every id.")
 @output_options()
 def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Output) -> None:
-    """Describe GALLERY, or list the captures of each ID."""
+    """Describe GALLERY, or list the captures of each ID with their times and quality figures."""
     if people and ids:
         raise click.UsageError("give --people or ids, not both")
     gallery = place.open(read_only=True)
@@ -31,9 +38,13 @@ def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Out
                 tally.fail([f"{person}: not enrolled"])
                 continue
             tally.done += 1
-            for capture in gallery.captures(person):
-                words = filter(None, [f"slot {capture.slot}", capture.eye, capture.name])
-                output.result(capture._asdict(), f"{person}: {', '.join(words)}")
+            for record in _captures(gallery, person):
+                words = [f"slot {record['slot']}", record["eye"], record["name"], record["time"]]
+                figures = record.pop("quality")
+                words += [f"{name} {value:g}" for name, value in figures.items()]
+                output.begin([*record, *figures])
+                line = f"{person}: {', '.join(filter(None, words))}"
+                output.result(record | {"quality": figures}, line, rows=[figures | record])
     else:
         info = gallery.info()
         shown = {
@@ -42,6 +53,7 @@ def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Out
             "Templates": f"{info.templates:,}",
             "Shape": "{} x {} bits".format(*info.shape) if info.shape else "not yet set",
             "Encoder": info.encoder or ("unnamed" if info.shape else "not yet set"),
+            "Images": "kept" if info.keeps_images else "not kept",
             "Max shift": info.max_shift,
             "Threshold": f"{info.threshold:.4f}" + " (pinned)" * bool(info.pinned),
             "Size": f"{info.bytes / 1e6:,.1f} MB",
@@ -50,3 +62,26 @@ def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Out
         lines = (f"{key:<10} {value}" for key, value in shown.items() if value is not None)
         output.result(dataclasses.asdict(info) | {"path": place.path}, *lines)
     tally.exit()
+
+
+def _captures(gallery: places.AnyGallery, person: str) -> Iterator[dict[str, Any]]:
+    captures = gallery.captures(person)
+    try:
+        batches = list(gallery.batches(among=person))
+    except DamagedGalleryError as error:  # the slots are still needed, to remove the capture
+        console.complain(f"note: {error}")
+        batches = []
+    templates = {
+        slot: template
+        for batch in batches
+        for slot, template in zip(batch.slots.tolist(), batch.templates, strict=True)
+    }
+    for capture in captures:
+        time, quality = None, {}
+        if (template := templates.get(capture.slot)) is not None:
+            if template.times and not math.isnan(template.times[0]):
+                moment = _EPOCH + timedelta(seconds=template.times[0])
+                time = moment.isoformat(timespec="seconds")
+            figures = {name: float(values[0]) for name, values in template.quality.items()}
+            quality = {name: float(f"{x:.4g}") for name, x in figures.items() if math.isfinite(x)}
+        yield capture._asdict() | {"time": time, "quality": quality}

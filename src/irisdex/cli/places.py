@@ -101,11 +101,16 @@ def require_set_path(path: str) -> None:
 
 
 def exit_after_salvage(gallery: AnyGallery, kept: int, salvaged: bool) -> None:
-    """End with status 1 if a copy of a damaged gallery lacks some of its templates."""
-    if salvaged and (lost := gallery.check().lost):
-        tally = console.Tally()
+    """End with a failing status if a copy of a damaged gallery lacks anything, and say what."""
+    if salvaged:
+        report, tally = gallery.check(), console.Tally()
         tally.done = kept
-        tally.fail(f"{person}: a damaged template was left out" for person in lost)
+        tally.fail(f"{person}: a damaged template was left out" for person in report.lost)
+        tally.fail(f"{person}: a damaged image was left out" for person in report.lost_images)
+        if report.unnamed:
+            tally.fail(
+                [f"left out, with ids that are lost: {console.counted(report.unnamed, 'template')}"]
+            )
         tally.exit()
 
 

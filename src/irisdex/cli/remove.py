@@ -19,7 +19,7 @@ from irisdex.errors import InputError
     help="Erase only this capture of one ID, as `irisdex info GALLERY ID` lists it.",
 )
 def command(place: places.Place, ids: tuple[str, ...], capture: int | None) -> None:
-    """Erase each ID, with all its templates, from every file of GALLERY."""
+    """Erase each ID, with its templates, attributes and images, from every file of GALLERY."""
     gallery = place.open()
     if capture is not None:
         if len(ids) > 1:

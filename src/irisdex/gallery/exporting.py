@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from irisdex import _core
-from irisdex.errors import GalleryError
+from irisdex.errors import GalleryError, InputError
 from irisdex.formats.files import FilePath, as_path, writing
 from irisdex.formats.sets import save_batches
 from irisdex.gallery import copying, folders, reading
@@ -23,6 +23,7 @@ from irisdex.templates import Templates
 #: Writes all of a gallery's batches to a file, whole or not at all, and returns their templates.
 Writer = Callable[[Iterable[Batch]], int]
 
+_INDEX_MAGIC = b"IRISDEX\x1a"
 _NOTHING = "there is nothing to export: the gallery has no readable templates"
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
@@ -64,6 +65,12 @@ def _one_state(store: Store, progress: Progress | None) -> Iterator[Batch]:
 
 def write_index(path: FilePath, found: Iterable[Batch]) -> int:
     """Write `found` as an index file, and beside it the id of each of the index's numbers."""
+    target = folders.resolve(path)
+    with folders.reporting(target, "written"):
+        if target.is_file() and folders.size(target):
+            with target.open("rb") as stream:
+                if stream.read(len(_INDEX_MAGIC)) != _INDEX_MAGIC:
+                    raise InputError(f"{path} exists and is not an index: choose another name")
     index: _core.Index | None = None
     numbers: dict[str, int] = {}
     for ids, templates, _ in found:
@@ -78,7 +85,7 @@ def write_index(path: FilePath, found: Iterable[Batch]) -> int:
         for id, number in numbers.items():
             stream.write(f"{number}\t{id.translate(_ESCAPES)}\n".encode())
         table.unlink(missing_ok=True)  # an earlier table would give the new index wrong names
-        index.save(folders.resolve(path))
+        index.save(target)
     return len(index)
 
 

@@ -10,7 +10,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from irisdex.errors import IrisdexError
 
@@ -65,6 +65,15 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield ready.pop()
 
 
+def new_pool(workers: int) -> Any:
+    """An executor of clean processes, each on one thread, that end with this one."""
+    import loky
+
+    return loky.ProcessPoolExecutor(
+        workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+
+
 def _wants_pool(jobs: int | None, done: int, spent: float, left: int) -> bool:
     if jobs is not None or left < 2:
         return left > 1 and jobs != 1
@@ -90,9 +99,7 @@ def _pooled(
     if workers == 1 or multiprocessing.current_process().daemon:
         yield from map(function, items)
         return
-    pool = loky.ProcessPoolExecutor(
-        workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
-    )
+    pool = new_pool(workers)
     finished = False
     try:
         size = min(max(len(items) // (4 * workers), 1), _TASK_ITEMS)

@@ -1,0 +1,238 @@
+"""Attributes and filters, times and quality, renaming and merging, images, and shift ranges."""
+
+import random
+import time
+
+import numpy as np
+import pytest
+
+import irisdex
+from irisdex import DamagedGalleryError, Gallery, InputError, synthetic
+from irisdex.gallery.tables import Tables
+
+
+def named(results):
+    return [[match.id for match in matches] for matches in results]
+
+
+def everyone(gallery, probe, **options):
+    return sorted(match.id for match in gallery.identify(probe, None, 1, **options)[0])
+
+
+def test_attributes_are_updated_or_replaced(gallery, eyes):
+    odd = {"x'); DROP TABLE captures; --": '"$.a\0', "": None, "眼": [1, {"a": 2.5}], "n": 2**70}
+    gallery.add(["ada", "bob"], eyes[:2], attributes={"ada": {"site": "north"}})
+    gallery.set_attributes({"ada": odd, "bob": {"born": np.int64(1990)}})
+    assert gallery.attributes("ada") == {"site": "north"} | odd
+    for name, value in odd.items():
+        assert "ada" in everyone(gallery, eyes[0], where={name: [value]})
+    gallery.set_attributes({"ada": {}}, replace=True)
+    assert gallery.attributes_of(["ada", "bob", "eve"]) == {"ada": {}, "bob": {"born": 1990}}
+    gallery.remove("bob")
+    gallery.add("bob", eyes[1])
+    assert gallery.attributes("bob") == {} and gallery.check()
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"eve": {"a": 1}},
+        {"bob": [1]},
+        {"bob": {1: 1}},
+        {"bob": {"a": float("nan")}},
+        {"bob": {"a": b"x"}},
+        {"bob": {"a": "\ud800"}},
+        {"bob": {"a": "x" * 70_000}},
+        {"bob": {"a": (loop := []), "b": loop.append(loop)}},
+    ],
+)
+def test_bad_attributes_change_nothing(gallery, eyes, bad):
+    gallery.add(["ada", "bob"], eyes[:2])
+    with pytest.raises(InputError):
+        gallery.set_attributes({"ada": {"a": 1}} | bad)
+    with pytest.raises(InputError):
+        gallery.add("cy", eyes[2], attributes=bad)
+    assert list(gallery) == ["ada", "bob"] and gallery.attributes("ada") == {}
+
+
+def test_where_compares_as_json_does(gallery, eyes):
+    values = {"int": 1, "float": 1.0, "true": True, "text": "1", "null": None, "list": [1]}
+    gallery.add([*values, "none"], eyes[:7], attributes={k: {"v": v} for k, v in values.items()})
+    for wanted, expected in [
+        (1, ["float", "int"]),
+        (True, ["true"]),
+        ("1", ["text"]),
+        (None, ["none", "null"]),
+        (["1", True], ["text", "true"]),
+        ([[1.0]], ["list"]),
+        ([[True]], []),
+        ([], []),
+    ]:
+        assert everyone(gallery, eyes[0], where={"v": wanted}) == expected
+    assert everyone(gallery, eyes[0], where={"v": 1}, among=["int", "text"]) == ["int"]
+
+
+@pytest.mark.parametrize("few", [0, 4096])
+def test_filters_keep_up_with_changes(gallery, ids, eyes, monkeypatch, few):
+    monkeypatch.setattr("irisdex.gallery.scanning._FEW_SLOTS", few)
+    rng, sites = random.Random(1), dict.fromkeys(ids[:70])
+    gallery.add(ids[:70], eyes[:70])
+    chosen = gallery.select(ids[:70:2])
+    for _ in range(40):
+        id = rng.choice(ids[:90])
+        if id not in sites:
+            sites[id] = rng.choice("ns")
+            gallery.add(id, eyes[ids.index(id)], attributes={id: {"site": sites[id]}})
+        elif rng.random() < 0.4:
+            gallery.remove(id)
+            del sites[id]
+        else:
+            sites[id] = rng.choice("ns")
+            gallery.set_attributes({id: {"site": sites[id]}})
+        north, even = {id for id in sites if sites[id] == "n"}, sites.keys() & ids[:70:2]
+        assert everyone(gallery, eyes[0], where={"site": "n"}) == sorted(north)
+        assert everyone(gallery, eyes[0], among=chosen) == sorted(even)
+        assert gallery.size(chosen, {"site": "n"}) == len(north & even)
+
+
+def test_a_filter_reads_only_what_has_changed(gallery, ids, eyes, monkeypatch):
+    gallery.add(ids[:600], eyes[:600], attributes={id: {"site": "n"} for id in ids[:600:2]})
+    gallery.identify(eyes[650], where={"site": "n"})
+    gallery.add("new", eyes[601], attributes={"new": {"site": "n"}})
+    read, in_slots = set(), Tables.in_slots
+    monkeypatch.setattr(Tables, "in_slots", lambda s, x: read.update(x.tolist()) or in_slots(s, x))
+    assert named(gallery.identify(eyes[601], where={"site": "n"})) == [["new"]]
+    assert read == {600}
+
+
+def test_pages_give_everyone_once_while_people_leave(gallery, ids, eyes):
+    gallery.add(ids[:50] * 2, eyes[:100])
+    seen = []
+    while page := gallery.page(seen[-1] if seen else None, 7):
+        seen += page
+        gallery.remove(page[-1])
+    assert sorted(seen) == ids[:50]
+
+
+def test_a_capture_keeps_its_time_and_quality(gallery, eyes):
+    before = time.time() - 1e-3
+    gallery.add("ada", eyes[0].replace(quality={"a": [1.5]}))
+    gallery.add("ada", eyes[1].replace(quality={"b": [2], "a": [3]}, times=[1e9]))
+    gallery.rename("ada", "bob")
+    templates = gallery.templates("bob")
+    assert before <= templates.times[0] <= time.time() and templates.times[1] == 1e9
+    np.testing.assert_equal(templates.quality, {"a": [1.5, 3], "b": [np.nan, 2]})
+
+
+def test_rename_takes_everything_along(gallery, eyes):
+    gallery.add(["ada", "ada", "bob"], eyes[:3].replace(eyes=["L", "R", None]))
+    gallery.set_attributes({"ada": {"site": "north"}})
+    for pair in (("ada", "bob"), ("eve", "cy")):
+        with pytest.raises(InputError):
+            gallery.rename(*pair)
+    gallery.rename("ada", "ada")
+    gallery.rename("ada", "cy")
+    assert list(gallery) == ["bob", "cy"] and len(gallery) == 2
+    assert named(gallery.identify(eyes[:3], where={"site": "north"})) == [["cy"], ["cy"], []]
+    assert gallery.templates("cy").eyes == ("L", "R") and gallery.check()
+
+
+def test_merge_asks_whose_attributes_stand(gallery, eyes):
+    given = {"ada": {"site": "n", "born": 1, "a": 1}, "bob": {"site": "s", "born": 1.0, "b": 2}}
+    gallery.add(["ada", "ada", "bob"], eyes[[0, 1, 1]], attributes=given)
+    with pytest.raises(InputError, match="differ in 'site' "):
+        gallery.merge("ada", into="bob")
+    for into, keep in (("ada", None), ("eve", None), ("bob", "eve")):
+        with pytest.raises(InputError):
+            gallery.merge("ada", into, keep=keep)
+    gallery.merge("ada", into="bob", keep="bob")
+    assert gallery.attributes("bob") == {"site": "s", "born": 1, "a": 1, "b": 2}
+    assert gallery.counts(["ada", "bob"]) == {"bob": 2} and len(gallery) == 1
+    assert named(gallery.identify(eyes[:2])) == [["bob"], ["bob"]] and gallery.check()
+
+
+def test_a_person_moves_to_another_gallery(gallery, eyes):
+    other = Gallery()
+    gallery.add("ada", eyes[:2], attributes={"ada": {"site": "n"}})
+    gallery.move("ada", other, "bob")
+    assert (other.counts("bob"), other.attributes("bob")) == ({"bob": 2}, {"site": "n"})
+    assert not len(gallery) and not gallery.erasures()
+
+
+def test_a_wide_template_widens_nothing_once_it_is_removed(gallery, tmp_path, ids, eyes):
+    gallery.add(ids[:20], eyes[:20])
+    before = gallery.max_shift, gallery.threshold
+    gallery.add("wide", eyes[20].replace(max_shift=256))
+    assert gallery.max_shift == 256
+    gallery.backup(tmp_path / "copy")
+    with Gallery.open(tmp_path / "copy") as copy:
+        for each in (gallery, copy):
+            each.remove("wide")
+            assert (each.max_shift, each.threshold) == before
+
+
+@pytest.mark.parametrize("k", [1, None])
+def test_one_wide_template_is_searched_apart(gallery, ids, eyes, k):
+    gallery.add(ids[:200], eyes[:200])
+    gallery.add("wide", eyes[200].replace(max_shift=256))
+    some = eyes[[5, 200]]
+    turned = irisdex.Templates(*(np.roll(bits, 100, -1) for bits in (some.codes, some.masks)))
+    probes = irisdex.Templates.concatenate([some, turned.replace(encoder=eyes.encoder)])
+    assert named(gallery.identify(probes, k)) == [[ids[5]], ["wide"], [], ["wide"]]
+    assert named(gallery.identify(probes, k, max_shift=256)) == [[ids[5]], ["wide"]] * 2
+    assert named(gallery.identify(probes, k, among=ids[:9])) == [[ids[5]], [], [], []]
+
+
+@pytest.fixture(scope="module")
+def images():
+    return [synthetic.eye_image(identity) for identity in range(3)]
+
+
+def test_a_gallery_encodes_with_its_own_encoder(gallery, images, eyes):
+    assert gallery.encode(images[0]).encoder == irisdex.encode(images[0]).encoder
+    gallery.add("ada", irisdex.encode(images[0], "irisdex-phase-1"))
+    newer = irisdex.encode(images[0])
+    for call in (gallery.add, gallery.enroll, gallery.verify, lambda _, t: gallery.identify(t)):
+        with pytest.raises(InputError, match=r"gallery\.encode\(image\)"):
+            call("ada", newer)
+    assert gallery.verify("ada", gallery.encode(images[0]))
+    foreign = Gallery()
+    foreign.add("ada", eyes[0].replace(encoder=None))
+    with pytest.raises(InputError, match="unnamed encoder"):
+        foreign.encode(images[0])
+
+
+def test_kept_images_give_a_gallery_of_another_encoder(folder, tmp_path, images):
+    with Gallery.create(folder, keep_images=True) as gallery:
+        gallery.add("first", irisdex.encode(images[2], "irisdex-phase-1"))
+        for id, image in zip(["ada", "bob"], images, strict=False):
+            gallery.add(id, gallery.encode(image).replace(eyes="L", times=[5]))
+        gallery.set_attributes({"ada": {"site": "n"}})
+        gallery.rename("bob", "cy")
+        assert gallery.image(gallery.captures("first")[0]) is None
+        done = gallery.reencode(tmp_path / "new")
+        kept = gallery.image(gallery.captures("cy")[0])
+        gallery.remove("cy")
+    assert not any(kept in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert [(capture.id, "without an image" in why) for capture, why in done.failed] == [
+        ("first", True)
+    ]
+    with Gallery.open(tmp_path / "new") as new:
+        fresh, stored = irisdex.encode(images[1]), new.templates("cy")
+        assert new.encoder == done.encoder == fresh.encoder
+        assert np.array_equal(stored.codes, fresh.codes)
+        assert (stored.eyes, stored.times, new.attributes("ada")) == (("L",), (5,), {"site": "n"})
+        assert new.image(new.captures("cy")[0]) == kept
+
+
+def test_a_damaged_image_is_named(folder, tmp_path, eyes):
+    with Gallery.create(folder, keep_images=True) as gallery:
+        gallery.add(["ada", "bob"], eyes[:2].replace(images=[b"one", b"two"]))
+        (folder / "images/0/1").write_bytes(b"tw0")
+        with pytest.raises(DamagedGalleryError, match="image"):
+            gallery.backup(tmp_path / "copy")
+        report = gallery.check()
+        assert (report.lost, report.lost_images) == ([], ["bob"])
+        gallery.backup(tmp_path / "copy", skip_damaged=True)
+    with Gallery.open(tmp_path / "copy") as copy:
+        assert [batch.templates.images for batch in copy.batches(images=True)] == [(b"one", None)]
