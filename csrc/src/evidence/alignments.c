@@ -15,15 +15,17 @@
 #include "evidence/sheet.h"
 
 #define TILT 7.0            /* the agreement that is told best from chance: one in 10^10 or so */
-#define ANGLE_STEP 0.22f    /* chance that the next sector slips one column more; also one less */
+#define ANGLE_STEP 0.20f    /* chance that the next sector slips one column more; also one less */
 #define DEPTH_RETURN 0.18f  /* chance that the next sector undoes a slip in depth */
-#define LESSER_BAND 0.6     /* its weight, where the other band's is 1 */
+#define LESSER_BAND 0.45    /* its weight, where the other band's is 1 */
+#define RIGID_SHARE 0.3     /* of the mean, for the alignments in which nothing slips */
 #define MOST_EXPONENT 40.0f /* of one sector, which keeps floats in range */
 #define LEAST_WEIGHT 1e-18f /* of any slip, likewise */
 
 enum {
-    REACH = 5, /* columns of a sheet that a sector may slip either way */
+    REACH = 4, /* columns of a sheet that a sector may slip either way */
     ANGLE_SLIPS = 2 * REACH + 1,
+    SAME_DEPTH = 1,  /* among the slips in depth */
     TOP_SECTOR = 12, /* alignments start and end under the upper lid */
     STARTS = 17      /* the default range of shifts, in columns of a sheet */
 };
@@ -63,7 +65,7 @@ static void redundancy(const looking *look, double out[IX_BANDS]) {
             for (unsigned depth = 0; depth < IX_DEPTH_SLIPS; depth++) {
                 double product = band_lead(&one[depth], band) * band_lead(&other[depth], band);
                 sums[band] += LAGS[i].weight * product;
-                if (i == 0 && depth == 1) at_zero[band] = product;
+                if (i == 0 && depth == SAME_DEPTH) at_zero[band] = product;
             }
         }
     }
@@ -161,6 +163,17 @@ static double mean_product(sector_factors factors, float depth_step) {
     return mean;
 }
 
+/* The same mean over the alignments that turn the whole iris as one. */
+static double mean_rigid_product(sector_factors factors) {
+    double sum = 0;
+    for (unsigned angle = 0; angle < ANGLE_SLIPS; angle++) {
+        double product = 1;
+        for (unsigned i = 0; i < IX_SECTORS; i++) product *= factors[angle][SAME_DEPTH][i];
+        sum += product;
+    }
+    return sum / STARTS;
+}
+
 /* The mean of exp(TILT * z), where z weighs the two bands' own agreements so. */
 static double mean_for(const looking *look, const double deviations[IX_BANDS], double first,
                        double second) {
@@ -169,7 +182,8 @@ static double mean_for(const looking *look, const double deviations[IX_BANDS], d
     double worth[IX_BANDS] = {first / size / deviations[0], second / size / deviations[1]};
     sector_factors factors;
     find_factors(look, worth, factors);
-    return mean_product(factors, look->geometry->depth_step);
+    return RIGID_SHARE * mean_rigid_product(factors) +
+           (1 - RIGID_SHARE) * mean_product(factors, look->geometry->depth_step);
 }
 
 static double agreement(const looking *look) {

@@ -23,10 +23,10 @@ typedef struct {
 } glance_scale;
 
 static const ix_geometry GEOMETRIES[IX_ENCODERS] = {
-    [IX_PHASE_1] = {512, 10, 0.03f, false, 0.55},
+    [IX_PHASE_1] = {512, 10, 0.03f, false, 0.5},
     [IX_LOG_GABOR_1] = {512, 10, 0.03f, false, 0.88},
     [IX_WAVELET_1] = {512, 10, 0.03f, true, 0.45},
-    [IX_PHASE_2] = {256, 20, 0.06f, true, 0.35},
+    [IX_PHASE_2] = {256, 20, 0.05f, true, 0.3},
 };
 
 /* `python bench/second_look.py refit` measures these on real impostors. */
