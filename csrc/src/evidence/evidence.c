@@ -24,16 +24,24 @@ static irisdex_comparison normalised(ix_probe *probe, ix_rows stored) {
 
 float ix_round_strength(double strength) { return (float)(round(strength * 1024) / 1024); }
 
+/* A second look takes the place of the score's strength: the greater of the two would give
+ * strangers two tries. The floor, which they seldom reach, lets a pair at the threshold match. */
+static double apparent_strength(const ix_judge *judge, const ix_pair *pair) {
+    const ix_model *model = &judge->model;
+    if (pair->best.score > judge->gate || !ix_has_second_look(model->encoder, pair)) {
+        return ix_score_strength(model, pair);
+    }
+    const ix_probe *probe = pair->probe;
+    return fmax(ix_second_look(probe->kernel, model->encoder, ix_rolled(probe, 0), pair->stored,
+                               pair->best.shift, probe->max_shift),
+                ix_threshold_strength(model, pair->best.score, probe->max_shift));
+}
+
 ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,
                      irisdex_comparison best) {
     ix_pair pair = {probe, stored, probe->plain ? normalised(probe, stored) : best};
-    double strength = ix_score_strength(&judge->model, &pair);
-    ix_encoder encoder = judge->model.encoder;
-    if (pair.best.score <= judge->gate && ix_has_second_look(encoder, &pair)) {
-        strength = fmax(strength, ix_second_look(probe->kernel, encoder, ix_rolled(probe, 0), stored,
-                                                 pair.best.shift, probe->max_shift));
-    }
+    double strength = apparent_strength(judge, &pair);
     /* A strength grows about as the square of the agreement. */
-    double own = strength > LEAST_SUSPECT ? ix_own_share(encoder, &pair) : 1;
+    double own = strength > LEAST_SUSPECT ? ix_own_share(judge->model.encoder, &pair) : 1;
     return (ix_evidence){ix_round_strength(strength * own * own), ix_round_strength(strength)};
 }

@@ -59,17 +59,33 @@ double ix_score_strength(const ix_model *model, const ix_pair *pair) {
     return ix_strength_of(model, &a, &b, pair->best, probe->max_shift);
 }
 
+static size_t group_count(const ix_model *model) {
+    size_t count = 1;
+    while (count < IX_GROUPS && model->groups[count].share > 0) count++;
+    return count;
+}
+
+static double groups_chance(const ix_model *model, const ix_group *groups, size_t count,
+                            double score, uint32_t max_shift) {
+    double chance = 0;
+    for (size_t i = 0; i < count; i++) {
+        chance += groups[i].share * chance_of(model, groups[i].similarity, score, max_shift);
+    }
+    return chance;
+}
+
+double ix_threshold_strength(const ix_model *model, double score, uint32_t max_shift) {
+    double chance = groups_chance(model, model->groups, group_count(model), score, max_shift);
+    return log10(1 / fmin(fmax(chance, LEAST_CHANCE), 1));
+}
+
 /* By bisection: the highest score that these groups reach with at most the chance `rate`, or 0. */
 static double highest_score(const ix_model *model, const ix_group *groups, size_t count,
                             double rate, uint32_t max_shift) {
     uint32_t rare = 0, common = SCORE_STEPS + 1;
     while (common - rare > 1) {
         uint32_t middle = (rare + common) / 2;
-        double score = (double)middle / SCORE_STEPS, chance = 0;
-        for (size_t i = 0; i < count; i++) {
-            chance += groups[i].share * chance_of(model, groups[i].similarity, score, max_shift);
-        }
-        if (chance <= rate) {
+        if (groups_chance(model, groups, count, (double)middle / SCORE_STEPS, max_shift) <= rate) {
             rare = middle;
         } else {
             common = middle;
@@ -80,8 +96,7 @@ static double highest_score(const ix_model *model, const ix_group *groups, size_
 
 irisdex_status ix_model_threshold(const ix_model *model, double rate, uint32_t max_shift,
                                   double *out) {
-    size_t count = 1;
-    while (count < IX_GROUPS && model->groups[count].share > 0) count++;
+    size_t count = group_count(model);
     ix_curve most_codes = model->groups[count - 1].similarity;
     if (chance_of(model, most_codes, 0, max_shift) > rate) {
         return ix_fail(IRISDEX_INVALID,

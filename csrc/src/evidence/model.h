@@ -79,6 +79,9 @@ double ix_score_strength(const ix_model *model, const ix_pair *pair);
 double ix_strength_of(const ix_model *model, const ix_autocorrelation *a,
                       const ix_autocorrelation *b, irisdex_comparison best, uint32_t max_shift);
 
+/* The strength of a score whose codes are unknown: that of the rate whose threshold it is. */
+double ix_threshold_strength(const ix_model *model, double score, uint32_t max_shift);
+
 /* The score that one comparison of different eyes reaches with at most the chance `rate`.
  * IRISDEX_INVALID if most codes are too short for even equal ones to be that rare. */
 irisdex_status ix_model_threshold(const ix_model *model, double rate, uint32_t max_shift,
