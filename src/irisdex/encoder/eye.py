@@ -23,6 +23,8 @@ class Eye:
     iris: Boundary
     #: What covers them, if the finder can tell.
     regions: Regions | None = None
+    #: From 0 to 1: how much they look like an eye. Zero until it has been judged.
+    likeness: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,15 @@ class EyeFinder:
         return best
 
     def _around(self, pyramid: Pyramid, spot: Boundary) -> tuple[float, Eye]:
-        eye = self.fit(pyramid, spot)
-        return self.score(pyramid, eye), eye
+        return self.judged(pyramid, self.fit(pyramid, spot))
 
-    def score(self, pyramid: Pyramid, eye: Eye) -> float:
-        """The `likeness`, less for an eye that is tiny or lopsided."""
+    def judged(self, pyramid: Pyramid, eye: Eye) -> tuple[float, Eye]:
+        """A score, which is less for a tiny or lopsided eye, and the eye with its likeness."""
+        eye = replace(eye, likeness=self.likeness(pyramid, eye))
         # Specks among lashes and glints often look like a tiny eye.
         size = min(eye.iris.radius / 30, 1)
         centred = float(np.interp(eccentricity(eye.pupil, eye.iris), (0.14, 0.3), (1, 0.6)))
-        return self.likeness(pyramid, eye) * size * centred
+        return eye.likeness * size * centred, eye
 
 
 def _second_guesses(eye: Eye) -> list[Boundary]:

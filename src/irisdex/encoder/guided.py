@@ -10,6 +10,7 @@ import numpy as np
 from irisdex.encoder.boundaries import RAYS, PupilFit, outward_slope, pull, through
 from irisdex.encoder.eye import Eye, EyeFinder
 from irisdex.encoder.geometry import Array, Boundary, Pyramid, quantile, rays
+from irisdex.encoder.locate import PupilSearch
 from irisdex.encoder.regions import RegionNetwork, Regions
 
 
@@ -21,6 +22,7 @@ class GuidedEyeFinder(EyeFinder):
     image's own edges are more exact.
     """
 
+    search: PupilSearch = field(default_factory=lambda: PupilSearch(24_000, per_octave=4))
     certain: float = 0.3
     doubtful: float = 0.2
     #: Makes the first choice among the spots. It may be hasty, since the network checks it.
@@ -44,13 +46,12 @@ class GuidedEyeFinder(EyeFinder):
         _, rough = self.rough.among(pyramid, spots)
         best: tuple[float, Eye | None] = 0.0, None
         if rough is not None:
-            eye = self._refit(pyramid, rough)
-            best = self.score(pyramid, eye), eye
+            best = self.judged(pyramid, self._refit(pyramid, rough))
         for spot in spots[: self.second_opinions]:
             if best[0] >= self.certain:
                 break
-            eye = self.fit(pyramid, spot)
-            if (score := self.score(pyramid, eye)) > best[0]:
+            score, eye = self.judged(pyramid, self.fit(pyramid, spot))
+            if score > best[0]:
                 best = score, eye
         return best
 

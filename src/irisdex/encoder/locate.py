@@ -58,7 +58,8 @@ class PupilSearch:
         dx, dy = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)
         strength: Array = cv2.magnitude(dx, dy)
         strength += 0.6 * float(strength.mean()) + 1e-3
-        dx, dy = (np.pad(d / strength, _MARGIN) for d in (dx, dy))
+        margins = (_MARGIN,) * 4
+        dx, dy = (cv2.copyMakeBorder(d / strength, *margins, cv2.BORDER_CONSTANT) for d in (dx, dy))
         height, width = grey.shape
         rings = np.zeros((len(_RADII), height, width), np.float32)
         for cos, sin in zip(*(d.tolist() for d in directions(_SPOKES)), strict=True):

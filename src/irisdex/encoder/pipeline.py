@@ -106,13 +106,13 @@ class Encoder:
         trace.pupil, trace.iris = eye.pupil, self.unwrap.outer(eye.pupil, eye.iris)
         if (even := self.destripe(trace.image, trace.iris)) is not trace.image:
             pyramid = Pyramid(even)
+            _, eye = self.eye.judged(pyramid, eye)
         trace.lids = self.lids(pyramid, eye.pupil, eye.iris) if self.lids else None
         trace.regions = eye.regions
         cover = trace.lids or trace.regions
         assert cover is not None
         trace.texture = self.unwrap(pyramid, eye.pupil, eye.iris, cover)
-        likeness = self.eye.likeness(pyramid, eye)
-        trace.quality = measure(pyramid, eye, likeness, cover, trace.texture)
+        trace.quality = measure(pyramid, eye, cover, trace.texture)
         trace.limits = self.gate.limits
         trace.refusal = self.gate(trace.quality)
         rings = measure_rings(trace.texture, trace.pupil, trace.iris) if self.record else None

@@ -102,9 +102,7 @@ class Gate:
         return None
 
 
-def measure(
-    pyramid: Pyramid, eye: Eye, likeness: float, lids: Cover, texture: Texture
-) -> dict[str, float]:
+def measure(pyramid: Pyramid, eye: Eye, lids: Cover, texture: Texture) -> dict[str, float]:
     """The quality figures of one eye, by name."""
     pupil, iris = eye.pupil, eye.iris
     height, width = pyramid.image.shape
@@ -132,7 +130,7 @@ def measure(
         "iris_pupil_concentricity": 100 * max(1 - eccentricity(pupil, iris), 0),
         "margin_adequacy": 100 * min(max(room / iris.radius, 0), 1),
         "sharpness": 100 / (1 + (edge_width / iris.radius / 0.04) ** 2),
-        "eye_likeness": 100 * likeness,
+        "eye_likeness": 100 * eye.likeness,
         "texture_contrast": contrast,
         "texture_to_noise": _above_noise(pyramid.image, pupil, iris, texture.usable),
         "texture_isotropy": isotropy,
