@@ -48,7 +48,7 @@ def accuracy(arguments):
             for method in ("exact", "bloom-tree", "incremental")
         ]
         exact, tree, incremental = (100 * np.mean(best_ids(f) == labels[~first]) for f in found)
-        finder = TreeFinder(enrolled.shape)
+        finder = TreeFinder(enrolled)
         finder.add(np.arange(len(enrolled)), enrolled)
         nodes = finder.search(probes, probes.max_shift).comparisons.mean() / len(enrolled)
         print(

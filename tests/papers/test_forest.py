@@ -102,7 +102,7 @@ def test_level_thresholds_turn_impostors_away_sooner(eyes, probes):
     assert levels.sizes.tolist() == [1, 2, 4, 8]
     passing = dissimilarity(TRANSFORM(eyes[128:200]), TRANSFORM(eyes[:128])) <= levels.at(1)
     assert passing.mean() == pytest.approx(0.3, abs=0.06)
-    np.testing.assert_allclose(forest.train_levels(0.3).limits, levels.limits, atol=0.005)
+    np.testing.assert_allclose(forest.train_levels(0.3).thresholds, levels.thresholds, atol=0.005)
     plain, early = (forest.lookup(probes[:200], levels=each) for each in (None, levels))
     assert early.keys[:128].tolist() == list(range(128))
     assert early.comparisons[128:].mean() < 0.8 * plain.comparisons[128:].mean()

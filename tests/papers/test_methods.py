@@ -136,7 +136,7 @@ def test_rank_1_on_real_codes(data, name):
     exact = rate("exact")
     assert rate("bloom-tree") >= exact - 2
     assert rate("incremental") >= exact - 0.3
-    finder = TreeFinder(templates.shape)
+    finder = TreeFinder(templates)
     finder.add(np.arange(len(ids)), templates[first])
     assert finder.search(templates[rest], 16).comparisons.max() < len(ids) / 2
 
@@ -159,3 +159,16 @@ def test_training_takes_numbers_as_labels(eyes, labelled):
         gallery.train(captures, given)
         works.append(gallery.identify(eyes[:5], method="incremental").work)
     assert works[0] == works[1]
+
+
+@each_method
+def test_the_default_encoders_templates_are_found(method):
+    enrolled, probes = (
+        Templates.concatenate(irisdex.encode(synthetic.eye_image(eye, capture)) for eye in eyes)
+        for capture, eyes in ((0, range(14)), (1, range(8)))
+    )
+    gallery = Gallery()
+    gallery.add([f"other {at}" for at in range(500)], synthetic.splice(enrolled[8:], 500))
+    gallery.add(list("01234567"), enrolled[:8])
+    results = gallery.identify(probes, k=1, threshold=1, method=method)
+    assert [matches[0].id for matches in results] == list("01234567") and results.work < 0.25

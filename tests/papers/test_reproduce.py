@@ -1,4 +1,5 @@
 import csv
+import re
 import sys
 
 import numpy as np
@@ -36,8 +37,12 @@ def without_matplotlib(monkeypatch):
 
 def test_bloom_tree_writes_the_papers_settings(tmp_path, labelled):
     source = saved(tmp_path / "=mine.npz", *labelled(292, 5, distance=0.03, shape=(20, 128)))
-    assert run("bloom-tree", source, "--out", tmp_path / "out").exit_code == 0
+    result = run("bloom-tree", source, "--out", tmp_path / "out")
+    assert result.exit_code == 0
     rows = table(tmp_path / "out")
+    printed = result.stdout.splitlines()[2]  # with the first rows of the paper's Tables 3 and 2
+    assert f"{float(rows[0]['ir']):.1f} / 97.3 / 97.7" in printed
+    assert printed.endswith(f"{float(rows[0]['pr_impostor']):.1f} / 37.4 / 33.5")
     assert ",".join(rows[0]) == "features,w,h,leaves,ir,fmr,pr_genuine,pr_impostor"
     assert len({(row["w"], row["h"], row["leaves"]) for row in rows}) == len(rows) == 27
     assert (rows[0]["features"], rows[0]["w"], rows[0]["leaves"]) == ("mine", "8", "64")
@@ -83,6 +88,18 @@ def test_images_get_both_features_and_tables_need_no_plot_extra(tmp_path, withou
     assert result.stderr.count("broken.png") == 1
     assert "'plot' extra" in result.stderr
     assert {row["features"] for row in table(tmp_path / "out")} == {"log-gabor", "wavelet"}
+    ends = re.findall(r"incremental +7 +end .* / +(\S+) .* / (\S+)\n", result.stdout)
+    assert ends == [("5.0", "97.2"), ("4.9", "99.1")]  # as in the paper's Table I
+
+
+def test_rows_that_are_always_masked_change_nothing(labelled, noise):
+    labels, templates = labelled(14, 3, distance=0.3, shape=(10, 200))
+    padded = irisdex.Templates(
+        np.concatenate([templates.codes, noise(42, (3, 200)).codes], axis=1),
+        np.pad(templates.masks, [(0, 0), (0, 3), (0, 0)]),
+    )
+    tables = [reproduce.study_incremental(labels, each).table for each in (templates, padded)]
+    assert tables[0] == tables[1]
 
 
 @pytest.mark.parametrize(

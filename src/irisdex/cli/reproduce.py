@@ -12,12 +12,12 @@ from irisdex.cli import console
 from irisdex.cli.options import LabelledSource, labelled_source
 from irisdex.errors import MissingExtraError
 from irisdex.reproduce import IncrementalStudy, TreeStudy
+from irisdex.reproduce.published import FEATURES, beside_the_paper
 
 _PAPERS: dict[str, Callable[..., TreeStudy | IncrementalStudy]] = {
     "bloom-tree": reproduce.study_bloom_tree,
     "incremental": reproduce.study_incremental,
 }
-_FEATURES = "log-gabor", "wavelet"
 
 
 @click.command("reproduce")
@@ -35,16 +35,18 @@ def command(paper: str, source: LabelledSource, out: Path) -> None:
 
     A class is one person's one eye. bloom-tree needs 289 classes of 5 samples, and incremental
     needs 12 classes. Images are encoded with both of the papers' features, unless --features
-    names one. The figures need the plot extra.
+    names others. Each figure is printed beside the paper's. The plots need the plot extra.
     """
     studies: dict[str, TreeStudy | IncrementalStudy] = {}
     failures: dict[object, None] = {}
     tally = console.Tally()
-    for features in source.features or _FEATURES:
+    for features in source.features or FEATURES:
         data = source.read(features, skip=[out])
         tally.fail(failure for failure in data.failures if failure not in failures)
         failures |= dict.fromkeys(data.failures)
-        name = features if data.encoded else data.templates.encoder or Path(source.paths[0]).stem
+        name = data.templates.encoder or Path(source.paths[0]).stem
+        if data.encoded and features in FEATURES:
+            name = features
         with console.progress("Matching") as progress:
             study = _PAPERS[paper](data.classes, data.templates, progress=progress)
         studies[name or "templates"] = study
@@ -53,20 +55,11 @@ def command(paper: str, source: LabelledSource, out: Path) -> None:
             break
 
     paths = reproduce.write_tables(studies, out)
-    console.say(*_aligned(studies))
+    for name, study in studies.items():
+        console.say(*beside_the_paper(name, study), "")
     try:
         paths += reproduce.write_figures(studies, out)
     except MissingExtraError as error:
         console.complain(f"No figures: {error}")
     console.complain(f"Wrote to {out}: {', '.join(path.name for path in paths)}")
     tally.exit()
-
-
-def _aligned(studies: dict[str, TreeStudy | IncrementalStudy]) -> list[str]:
-    rows = [{"features": name, **row} for name, study in studies.items() for row in study.table]
-    cells = [list(rows[0])] + [
-        [f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values()]
-        for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.rjust, line, widths)) for line in cells]

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from irisdex.papers.arguments import Integers
 from irisdex.papers.bloom import BloomTransform
 from irisdex.papers.forest import BloomForest, Branches, LevelThresholds
 from irisdex.papers.incremental import IncrementalMatcher
@@ -39,7 +40,7 @@ class Finder(Protocol):
 def make_finder(method: str, sample: Templates, labelled: Labelled | None = None) -> Finder:
     """An empty finder for "bloom-tree" or "incremental", for templates like `sample`."""
     if method == "bloom-tree":
-        return TreeFinder(sample.shape)
+        return TreeFinder(sample)
     return IncrementalFinder(sample, labelled)
 
 
@@ -51,8 +52,9 @@ class TreeFinder:
     TEMPLATES_A_BRANCH = 24
     PASSING = 0.9
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        rows, cols = shape
+    def __init__(self, sample: Templates) -> None:
+        self._rows = self._chosen_rows(sample)
+        rows, cols = len(self._rows), sample.shape[1]
         self._copies = min(-(-self.HEIGHT // rows), MAX_BITS // (rows * cols))
         self._shape = rows * self._copies, cols
         transform = BloomTransform(-(-cols // self.BLOCKS), min(self._shape[0], self.HEIGHT))
@@ -64,7 +66,7 @@ class TreeFinder:
         self.forest.reserve(count, self._shape)
 
     def add(self, slots: Slots, templates: Templates) -> None:
-        self.forest.add(slots, self._tall(templates))
+        self.forest.add(slots, self._as_filtered(templates))
         self._note_changes(len(slots))
 
     def remove(self, slots: Slots) -> None:
@@ -83,7 +85,7 @@ class TreeFinder:
 
     def search(self, probes: Templates, max_shift: int, threads: int | None = None) -> Branches:
         """The leaves to confirm, in ascending order, and the comparisons that led to them."""
-        forest, width, probes = self.forest, self.forest.transform.width, self._tall(probes)
+        forest, width, probes = self.forest, self.forest.transform.width, self._as_filtered(probes)
         levels = self._levels = self._levels or forest.train_levels(self.PASSING)
         branches = max(2, len(forest) // self.TEMPLATES_A_BRANCH)
         # A filter absorbs half a block of rotation. More needs the probe turned by whole blocks.
@@ -102,13 +104,30 @@ class TreeFinder:
         ]
         return Branches(merged, np.sum(comparisons, axis=0))
 
-    def _tall(self, templates: Templates) -> Templates:
-        """Short columns would fill every filter, so a flat code gets turned copies below it."""
-        if self._copies == 1:
+    def _chosen_rows(self, sample: Templates) -> Integers:
+        """The rows to filter, band after band. One changed bit spoils its whole column.
+
+        A tall code that mixes coarse and fine rows gives three bands from those least often
+        masked: two of coarse rows, which survive blur, and one of both kinds.
+        """
+        height = self.HEIGHT
+        if sample.shape[0] <= 2 * height:
+            return np.arange(sample.shape[0])
+        usable = sample.masks.mean((0, 2))
+        visible = np.argsort(-usable, kind="stable")[: np.count_nonzero(usable)]
+        changes = (sample.codes != np.roll(sample.codes, 1, -1)).mean((0, 2))[visible]
+        coarse = visible[changes <= 1.5 * np.quantile(changes, 0.25)]
+        if not height * 3 // 2 <= len(coarse) <= len(visible) * 3 // 4:
+            return np.sort(visible)
+        return np.concatenate([coarse[:height], coarse[height // 2 :][:height], visible[:height]])
+
+    def _as_filtered(self, templates: Templates) -> Templates:
+        """The chosen rows. Short columns would fill every filter, so few get turned copies."""
+        if self._copies == 1 and np.array_equal(self._rows, np.arange(templates.shape[0])):
             return templates
         turns = np.arange(self._copies) * self._shape[1] // self._copies
         codes, masks = (
-            np.concatenate([np.roll(bits, turn, -1) for turn in turns], axis=1)
+            np.concatenate([np.roll(bits[:, self._rows], turn, -1) for turn in turns], axis=1)
             for bits in (templates.codes, templates.masks)
         )
         return Templates(codes, masks)

@@ -40,11 +40,11 @@ class LevelThresholds(NamedTuple):
     """The highest DS at which a node is still followed, by the number of templates below it."""
 
     sizes: Integers
-    limits: Floats
+    thresholds: Floats
 
     def at(self, sizes: ArrayLike) -> Floats:
-        """The limits for nodes of these sizes, interpolated between the trained ones."""
-        return np.asarray(np.interp(np.log(sizes), np.log(self.sizes), self.limits))
+        """The thresholds for nodes of these sizes, interpolated between the trained ones."""
+        return np.asarray(np.interp(np.log(sizes), np.log(self.sizes), self.thresholds))
 
 
 class BloomForest:
@@ -206,8 +206,8 @@ class BloomForest:
             scores.append(self._score(filters, level, probe, nodes[at], None))
         size, score = np.concatenate(sizes), np.concatenate(scores)
         distinct = np.unique(size)
-        limits = [np.quantile(score[size == each], passing) for each in distinct]
-        return LevelThresholds(distinct, np.array(limits))
+        thresholds = [np.quantile(score[size == each], passing) for each in distinct]
+        return LevelThresholds(distinct, np.array(thresholds))
 
     def fill(self) -> Floats:
         """The share of bits set in the nodes of each level, from the roots to the leaves."""

@@ -12,7 +12,7 @@ from irisdex.matching import compare
 from irisdex.papers import BloomForest, BloomTransform, Lookup, impostor_threshold
 from irisdex.papers.arguments import Floats, Integers
 from irisdex.papers.finders import TreeFinder
-from irisdex.reproduce.protocol import Progress, Row, members, percent, pooled
+from irisdex.reproduce.protocol import Progress, Row, members, percent, pooled, unmasked
 from irisdex.templates import Templates
 
 BLOCKS = (8, 10), (16, 10), (16, 11), (32, 10), (32, 11), (32, 12), (64, 10), (64, 11), (64, 12)
@@ -43,7 +43,7 @@ class TreeStudy:
 
 
 @dataclass(frozen=True)
-class _Split:
+class _OpenSetSplit:
     enrolled: Templates
     probes: Templates
     mates: Integers  # of each probe, among the enrolled; -1 for an impostor
@@ -79,7 +79,7 @@ def study_bloom_tree(
     return study
 
 
-def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
+def _split(labels: Iterable[Hashable], templates: Templates) -> _OpenSetSplit:
     classes = [each[:SAMPLES] for each in members(labels, templates) if len(each) >= SAMPLES]
     if len(classes) <= GENUINE + TRAINING:
         raise InputError(
@@ -87,16 +87,15 @@ def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
             f"{SAMPLES} or more templates each: {GENUINE} genuine, {TRAINING} for training and at "
             f"least 1 impostor; found {len(classes)}"
         )
-    if templates.shape[0] < (rows := max(height for _, height in BLOCKS)):
+    plain = unmasked(templates)
+    if plain.shape[0] < (rows := max(height for _, height in BLOCKS)):
         raise InputError(
-            f"the Bloom tree's protocol needs codes of at least {rows} rows, "
-            f"got {templates.shape[0]}"
+            f"the Bloom tree's protocol needs codes of at least {rows} rows, got {plain.shape[0]}"
         )
-    plain = templates.without_masks()
     genuine, mates = pooled([each[1:] for each in classes[:GENUINE]])
     impostors = np.concatenate(classes[GENUINE:-TRAINING])
     training, training_classes = pooled(classes[-TRAINING:])
-    return _Split(
+    return _OpenSetSplit(
         plain[[each[0] for each in classes[:GENUINE]]],
         plain[np.concatenate([genuine, impostors])],
         np.concatenate([mates, np.full(len(impostors), -1)]),
@@ -105,7 +104,7 @@ def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
     )
 
 
-def _study_blocks(study: TreeStudy, split: _Split, transform: BloomTransform) -> None:
+def _study_blocks(study: TreeStudy, split: _OpenSetSplit, transform: BloomTransform) -> None:
     def row(found: Lookup) -> Row:
         return {**_setting(forest), **split.rates(found.keys, found.comparisons)}
 
@@ -129,7 +128,7 @@ def _study_blocks(study: TreeStudy, split: _Split, transform: BloomTransform) ->
     )
 
 
-def _study_hamming(study: TreeStudy, split: _Split) -> None:
+def _study_hamming(study: TreeStudy, split: _OpenSetSplit) -> None:
     """The baseline, and the branches of the tree, which end in the same comparison."""
 
     def answers(scores: Floats, threshold: float) -> Integers:
@@ -146,7 +145,7 @@ def _study_hamming(study: TreeStudy, split: _Split) -> None:
         setting: Row = {"shifts": MAX_SHIFT, "choice": choice, "threshold": round(float(value), 4)}
         study.baseline.append(setting | rates)
 
-    finder = TreeFinder(split.enrolled.shape)
+    finder = TreeFinder(split.enrolled)
     finder.add(np.arange(GENUINE, dtype=np.uint64), split.enrolled)
     found = finder.search(split.probes, MAX_SHIFT)
     confirmed = np.full_like(scores, np.inf)

@@ -14,7 +14,7 @@ from irisdex.errors import InputError
 from irisdex.evaluation import equal_error_rate
 from irisdex.papers import IncrementalMatcher, Schedule, TrainingPairs
 from irisdex.papers.arguments import Floats, Integers
-from irisdex.reproduce.protocol import Progress, Row, members, percent, pooled
+from irisdex.reproduce.protocol import Progress, Row, members, percent, pooled, unmasked
 from irisdex.templates import Templates
 
 TRAINING = 10
@@ -49,7 +49,7 @@ class _Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Split:
+class _ClosedSetSplit:
     enrolled: Templates
     probes: Templates
     mates: Integers
@@ -77,7 +77,7 @@ def study_incremental(
     for with the rest.
     """
     split = _split(labels, templates)
-    bits = math.prod(templates.shape)
+    bits = math.prod(split.enrolled.shape)
     pairs = {
         shifts: TrainingPairs.align(split.training_classes, split.training, shifts)
         for shifts in SHIFTS
@@ -110,7 +110,7 @@ def study_incremental(
     return study
 
 
-def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
+def _split(labels: Iterable[Hashable], templates: Templates) -> _ClosedSetSplit:
     classes = members(labels, templates)
     learnt, tested = classes[:TRAINING], classes[TRAINING:]
     repeated = [sum(len(each) > 1 for each in part) for part in (learnt, tested)]
@@ -120,7 +120,7 @@ def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
             "train and 2 or more to test, and in each part a class of 2 or more templates; found "
             f"{len(classes)}, with {repeated[0]} and {repeated[1]} such classes"
         )
-    plain = templates.without_masks()
+    plain = unmasked(templates)
     probes, mates = pooled([each[1:] for each in tested])
     if len(probes) * len(tested) > MAX_PAIRS:
         raise InputError(
@@ -129,7 +129,7 @@ def _split(labels: Iterable[Hashable], templates: Templates) -> _Split:
         )
     training, training_classes = pooled(learnt)
     enrolled = plain[[each[0] for each in tested]]
-    return _Split(enrolled, plain[probes], mates, plain[training], training_classes)
+    return _ClosedSetSplit(enrolled, plain[probes], mates, plain[training], training_classes)
 
 
 def _schedules(orders: dict[str, Integers], pairs: TrainingPairs) -> Iterator[tuple[str, Schedule]]:
