@@ -19,11 +19,18 @@
 
 /* The shares among a million templates or more. A smaller search can afford larger ones. */
 #define LARGE 1e6
-#define SURVIVORS 0.06
+#define SURVIVORS 0.05
 #define FINALISTS 0.0006
 #define SCORED 0.6           /* of the finalists */
 #define FEW_PLANES_FROM 50e3 /* templates */
 #define FEW_PLANES 512
+
+/* A probe that hides more of the first points than usual tells mates from impostors less well. Its
+ * shares grow by a power of how much more, and from some point it reads all the planes. */
+#define USUALLY_VISIBLE 0.72
+#define OCCLUSION_POWER 5
+#define MOST_WIDENING 8
+#define ALL_PLANES_FROM 2
 
 #define LIST_WIDENING 4      /* a candidate list is also for mates that cannot match */
 #define FINALISTS_A_PLACE 20 /* in that list */
@@ -31,8 +38,8 @@
 #define VOTE_FREEDOM 0.35 /* of the template's: steady points are more alike */
 #define TAIL_FREEDOM 1.1
 #define VOTE_WEIGHT 0.75  /* w */
-#define VOTE_AND_TAIL 0.4 /* their correlation among impostors */
-#define TILT 0.5          /* at the last shift; it grows with the square */
+#define VOTE_AND_TAIL 0.2 /* their correlation among impostors */
+#define TILT 0.8          /* at the last shift; it grows with the square */
 #define LEAST_STEADY 0.55 /* share of the usable points that vote in a window */
 
 ix_funnel ix_funnel_for(const ix_model *model, double population, double listed) {
@@ -83,8 +90,19 @@ static double deviation(double points, double freedom) {
     return sqrt(1 + points * (1 + points / freedom));
 }
 
-void ix_plan_for_funnel(ix_plan *plan, ix_probe *probe, const ix_funnel *funnel, double cutoff) {
+static ix_funnel widened_for(const ix_plan *plan, const ix_probe *probe, ix_funnel funnel) {
+    ix_window still = ix_window_of(plan, probe, 0, 0);
+    double visible = (ix_steady_points(&still, funnel.points) + 1.0) / funnel.points;
+    double widening = fmin(pow(fmax(USUALLY_VISIBLE / visible, 1), OCCLUSION_POWER), MOST_WIDENING);
+    if (widening >= ALL_PLANES_FROM) funnel.points = IX_PLANE_POINTS;
+    funnel.survivors = fmin(widening * funnel.survivors, 1);
+    funnel.finalists = fmin(widening * funnel.finalists, 1);
+    return funnel;
+}
+
+void ix_plan_for_funnel(ix_plan *plan, ix_probe *probe, const ix_funnel *usual, double cutoff) {
     ix_sketch_probe(plan, probe);
+    ix_funnel widened = widened_for(plan, probe, *usual), *funnel = &widened;
     uint32_t windows = count_windows(plan, probe, funnel->points);
     ix_begin_plan(plan, windows, IX_CEIL_DIV(probe->shifts, windows), funnel->points, false);
     plan->cutoff = cutoff;

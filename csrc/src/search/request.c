@@ -96,7 +96,8 @@ static irisdex_status settle_rule(ix_request *request, bool by_rank) {
     double *threshold = &request->results->threshold;
     *threshold = given ? options->threshold : 0;
     if (given) return IRISDEX_OK;
-    irisdex_status status = ix_model_threshold(&model, rate, (uint32_t)options->max_shift, threshold);
+    irisdex_status status =
+        ix_model_threshold(&model, rate, (uint32_t)options->max_shift, threshold);
     return by_rank ? IRISDEX_OK : status; /* codes too short to decide by can still be ranked */
 }
 
