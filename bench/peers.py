@@ -1,10 +1,10 @@
-"""Speed against recall beside FAISS, USearch and NumKong: 100,000 templates, one thread.
+"""Speed against recall beside FAISS, USearch and NumKong: a million templates, one thread.
 
     python bench/peers.py FOLDER [SOURCE] [--chart docs/images/peers.svg] [--build-only]
 
 FOLDER keeps the peers' indexes of this SOURCE, which take minutes to build. Recall is the share of
-the exact search's genuine matches. The peers know neither masks nor shifts: they get the codes
-alone and each shift as a query, and score if the mate is among the ten nearest at any shift.
+the members whom the exact search finds. The peers know neither masks nor shifts: they get the rows
+that hold iris, and each shift as a query, and score if the mate is among the ten nearest at any.
 Needs the `bench` and `plot` extras.
 """
 
@@ -14,16 +14,24 @@ from pathlib import Path
 import faiss
 import numpy as np
 from common import seconds
-from search_setup import NumKong, Population, default_source, packed_codes, rolled
+from search_setup import (
+    MILLION,
+    Labelled,
+    NumKong,
+    Population,
+    add_source_arguments,
+    packed_codes,
+    rolled,
+)
 from usearch.index import Index, MetricKind, search
 
-SIZE, PROBES, NEAREST, TIMED = 100_000, 400, 10, 20
+SIZE, PROBES, NEAREST, TIMED = MILLION, 200, 10, 5
 
 
 def kept_faiss(path, make, codes):
     if not path.exists():
         index = make(8 * codes.shape[1])
-        index.train(codes[::8])
+        index.train(codes[:: max(len(codes) // 50_000, 1)])
         index.add(codes)
         faiss.write_index_binary(index, str(path))
     return faiss.read_index_binary(str(path))
@@ -44,7 +52,7 @@ def peer_searches(folder, codes):
     flat.add(codes)
     graph = kept_faiss(folder / "hnsw", lambda bits: faiss.IndexBinaryHNSW(bits, 32), codes)
     cells = kept_faiss(
-        folder / "ivf", lambda bits: faiss.index_binary_factory(bits, "BIVF256"), codes
+        folder / "ivf", lambda bits: faiss.index_binary_factory(bits, "BIVF1024"), codes
     )
     other = kept_usearch(folder / "usearch", codes)
     faiss.omp_set_num_threads(1)
@@ -65,42 +73,50 @@ def peer_searches(folder, codes):
     def exact_by_usearch(queries):
         return search(codes, queries, NEAREST, MetricKind.Hamming, exact=True, threads=1).keys
 
-    efforts = (10, 16, 32, 64, 128)
+    efforts = (10, 32, 128, 512)
     return [
         ("FAISS flat", "", by_faiss(flat)),
         ("USearch exact", "", exact_by_usearch),
         *(("FAISS HNSW", *tuned(graph.hnsw, "efSearch", n, by_faiss(graph))) for n in efforts),
-        *(("FAISS IVF", *tuned(cells, "nprobe", n, by_faiss(cells))) for n in (1, 2, 4, 8, 16)),
+        *(("FAISS IVF", *tuned(cells, "nprobe", n, by_faiss(cells))) for n in (1, 4, 16, 64)),
         *(("USearch HNSW", *tuned(other, "expansion_search", n, by_usearch)) for n in efforts),
     ]
 
 
 def measure(population, codes, searches):
     """Yield (peer, setting, templates a second, recall in percent)."""
-    gallery, probes = population.gallery(SIZE), population.probes[:PROBES]
+    gallery = population.gallery(SIZE)
+    returning = population.probes.only(population.is_member).only(slice(PROBES))
+    probes = returning.templates
 
-    def genuine(method):
-        answers = zip(gallery.identify(probes, method=method), population.probe_eyes, strict=False)
-        return np.array([any(match.id == eye for match in matches) for matches, eye in answers])
+    def finds(searched, **options):
+        answers = zip(searched.identify(probes, **options), returning.people, strict=True)
+        return np.array([any(match.id == person for match in row) for row, person in answers])
 
-    due = genuine("exact")
+    # An exact search's matches do not depend on the distractors.
+    members = population.gallery(len(population.members.people))
+    due = finds(members, method="exact", model=gallery.model(), comparisons=SIZE)
     for method, name in (("auto", "irisdex"), ("exact", "irisdex exact")):
-        taken = [seconds(gallery.identify, p, method=method, threads=1) for p in probes[:TIMED]]
-        yield name, "", SIZE / np.mean(taken), 100 * genuine(method)[due].mean()
+        timed = probes[: TIMED if method == "exact" else PROBES]
+        taken = [seconds(gallery.identify, p, method=method, threads=1) for p in timed]
+        recall = 100 if method == "exact" else 100 * finds(gallery)[due].mean()
+        yield name, "", SIZE / np.mean(taken), recall
 
-    mates = [population.member_eyes.index(eye) for eye in population.probe_eyes[:PROBES][due]]
-    queries = [rolled(probe) for probe in probes[due]]
-    exhaustive = None  # those searches all find the same, so the first gives their recall
-    for name, setting, nearest in searches:
-        taken = np.mean([seconds(nearest, query) for query in queries[:TIMED]])
-        recall = exhaustive
-        if setting or exhaustive is None:
-            found = [mate in nearest(query) for mate, query in zip(mates, queries, strict=True)]
-            recall = 100 * np.mean(found)
-        exhaustive = recall if exhaustive is None else exhaustive
-        yield name, setting, SIZE / taken, recall
-    numkong = NumKong(codes, probes[0])
+    mates = [population.members.eyes.tolist().index(eye) for eye in returning.eyes[due]]
+    queries = [rolled(population.iris_rows(probe)) for probe in probes[due]]
+    numkong = NumKong(codes, population.iris_rows(probes[0]))
+
+    def recall_of(nearest):
+        found = (mate in nearest(query) for mate, query in zip(mates, queries, strict=True))
+        return 100 * np.mean(list(found))
+
+    # The exhaustive searches all find the same, so the quickest gives their recall.
+    exhaustive = recall_of(lambda query: numkong.nearest(query, NEAREST))
     yield "NumKong", "", np.mean([numkong.rate() for _ in range(TIMED)]), exhaustive
+    for name, setting, nearest in searches:
+        timed = queries[: 10 * TIMED if setting else TIMED]
+        taken = np.mean([seconds(nearest, query) for query in timed])
+        yield name, setting, SIZE / taken, recall_of(nearest) if setting else exhaustive
 
 
 def draw(rows, path):
@@ -108,12 +124,12 @@ def draw(rows, path):
 
     plt.rcParams.update({"svg.fonttype": "none", "font.size": 10})
     figure, axes = plt.subplots(figsize=(7.5, 4), layout="constrained")
-    for name, marker in zip(dict.fromkeys(row[0] for row in rows), "*Pss^vDo", strict=True):
+    for name, marker in zip(dict.fromkeys(row[0] for row in rows), "*PoDs^vX", strict=True):
         rates, recalls = np.array([row[2:] for row in rows if row[0] == name]).T
         size = 16 if name == "irisdex" else 6
         axes.plot(recalls, rates / 1e6, marker=marker, markersize=size, label=name)
     axes.set(yscale="log", xlabel="Recall (%)", ylabel="Million templates a second")
-    axes.set_title(f"{SIZE:,} templates of 20 x 512 bits, 33 shifts, one probe, one thread")
+    axes.set_title(f"{SIZE:,} templates, one probe, one thread")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
@@ -123,11 +139,11 @@ def draw(rows, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("source", nargs="?", default=default_source())
+    add_source_arguments(parser)
     parser.add_argument("--chart", type=Path)
     parser.add_argument("--build-only", action="store_true")
     arguments = parser.parse_args()
-    population = Population.of(arguments.source)
+    population = Population.of(Labelled.of(arguments.source, arguments.cache))
     codes = packed_codes(population, SIZE)
     searches, rows = peer_searches(arguments.folder, codes), []
     if arguments.build_only:

@@ -1,22 +1,23 @@
-"""How many of the exact search's genuine matches the default search returns.
+"""How many of the exact search's genuine matches the cascade returns.
 
-    python bench/recall.py [SOURCE...]
+    python bench/recall.py thresholds|funnel [SOURCE] [--part aside]
 
-A SOURCE is a labelled folder or template set; by default all in IRISDEX_DATA. Every template is
-enrolled under its own id, and probes. The exit status is 1 if a target is missed.
+`thresholds` gives the search one, and `funnel` lets the error rate decide, as among a million
+templates. Every template is enrolled under its own id, and probes. The exit status is 1 if a target
+is missed.
 """
 
-import os
+import argparse
 import sys
-from pathlib import Path
 
 import numpy as np
-from search_setup import labelled
+from search_setup import MILLION, Labelled, add_source_arguments
 
 from irisdex import Gallery, compare
 
-THRESHOLDS = (0.20, 0.25, 0.30, 0.33, 0.35, 0.37, 0.39)
+THRESHOLDS = (0.20, 0.25, 0.30, 0.33, 0.35, 0.37, 0.39, 0.41, 0.42)
 LEAST, LEAST_NEAR, NEAR = 99.9, 98, 0.02
+MOST_LOST = 1  # points
 
 
 def genuine_scores(eyes, templates):
@@ -29,37 +30,70 @@ def genuine_scores(eyes, templates):
     return scores
 
 
-def measure(source):
-    _, eyes, templates = labelled(source)
-    gallery, scores = Gallery(), genuine_scores(eyes, templates)
-    gallery.add([str(i) for i in range(len(eyes))], templates)
+def gallery_of(templates):
+    gallery = Gallery()
+    gallery.add([str(i) for i in range(len(templates))], templates)
+    return gallery
+
+
+def count_misses(eyes, templates):
+    gallery, scores = gallery_of(templates), genuine_scores(eyes, templates)
     rows = []
     for threshold in THRESHOLDS:
         # "cascade" is what "auto" does in a large gallery; here it might scan exactly.
         results = gallery.identify(templates, k=None, threshold=threshold, method="cascade")
         found = {(i, int(m.id)): m.score for i, matches in enumerate(results) for m in matches}
         due = {pair: score for pair, score in scores.items() if score <= threshold}
-        hit = np.array([found.get(pair) == score for pair, score in due.items()])
+        hit = np.array([found.get(pair) == score for pair, score in due.items()], bool)
         near = np.array(list(due.values())) > threshold - NEAR
         rows.append((len(hit), np.sum(~hit), np.sum(near), np.sum(~hit & near)))
     return np.array(rows)
 
 
-def main():
-    data = Path(os.environ.get("IRISDEX_DATA", "."))
-    shared = [data / name for name in ("iitd", "casia-interval", "casia-lamp")]
+def thresholds(sets):
     met = True
     print(f"{'':24}{'matches':>9}{'recall':>9}{'lowest':>9}{'near':>8}{'recall':>9}{'lowest':>9}")
-    for source in sys.argv[1:] or [*shared, *sorted(data.glob("codes/*.npz"))]:
-        rows = measure(source)
-        line = f"{Path(source).stem:24}"
+    for name, data in sets:
+        rows, line = count_misses(data.eyes, data.templates), f"{name:24}"
         for (due, missed), least, width in ((rows.T[:2], LEAST, 9), (rows.T[2:], LEAST_NEAR, 8)):
             lowest = np.min(100 - 100 * missed / np.maximum(due, 1))
             line += f"{due.sum():{width}}{100 - 100 * missed.sum() / due.sum():8.3f}%{lowest:8.3f}%"
             met &= lowest >= least
         print(line, flush=True)
     print(f"Totals and the lowest of thresholds {THRESHOLDS}; near: within {NEAR} of it.")
-    return not met
+    return met
+
+
+def funnel(sets):
+    met = True
+    print(f"{'missed, %':24}{'pairs':>7}{'exact':>8}{'funnel':>8}{'lost':>8}")
+    for name, data in sets:
+        gallery, eyes = gallery_of(data.templates), data.eyes
+        pairs, missed = np.sum(eyes[:, None] == eyes) - len(eyes), []
+        for method in ("exact", "cascade"):
+            results = gallery.identify(data.templates, None, method=method, comparisons=MILLION)
+            found = [(i, int(m.id)) for i, matches in enumerate(results) for m in matches]
+            missed.append(100 - 100 * sum(i != j and eyes[i] == eyes[j] for i, j in found) / pairs)
+        lost = missed[1] - missed[0]
+        print(f"{name:24}{pairs:7}{missed[0]:8.2f}{missed[1]:8.2f}{lost:8.2f}", flush=True)
+        met &= lost <= MOST_LOST
+    return met
+
+
+def main():
+    benches = {run.__name__: run for run in (thresholds, funnel)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("bench", choices=benches)
+    add_source_arguments(parser)
+    parser.add_argument("--part", choices=("tuning", "aside"), help="of the images' people")
+    parser.add_argument("--features", help="the encoder of those images")
+    given = parser.parse_args()
+    if given.source:
+        data = Labelled.of(given.source)
+    else:
+        parts = [given.part] if given.part else ["tuning", "aside"]
+        data = Labelled.real(given.cache, parts, given.features)
+    return not benches[given.bench]((s, data.only(data.sets == s)) for s in np.unique(data.sets))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """The speed of search, through Gallery.identify on one thread, beside NumKong in the same run.
 
-    python bench/search.py headline|exact|latency|crossover|limits [SOURCE]
+    python bench/search.py headline|duplicates|thresholds|exact|latency|crossover|limits [SOURCE]
 
-A SOURCE is a labelled folder or template set: by default USIT's codes of IITD in IRISDEX_DATA, or
-generated codes without it. Needs the `bench` extra. The exit status is 1 if a target is missed.
+Needs the `bench` extra. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -15,10 +14,18 @@ from pathlib import Path
 
 import numpy as np
 from common import seconds
-from search_setup import NumKong, Population, Targets, default_source, packed_codes
+from search_setup import (
+    MILLION,
+    Labelled,
+    NumKong,
+    Population,
+    Targets,
+    add_source_arguments,
+    packed_codes,
+)
 
 import irisdex
-from irisdex import Gallery, _core
+from irisdex import Gallery, _core, synthetic
 
 ROUNDS = 3
 
@@ -31,13 +38,13 @@ def forced(kernel):
     _core.use_kernel(before)
 
 
-def latencies(gallery, probes, **options):
-    return np.array([seconds(gallery.identify, probe, threads=1, **options) for probe in probes])
+def latencies(search, probes, **options):
+    return np.array([seconds(search, probe, threads=1, **options) for probe in probes])
 
 
-def single_rate(gallery, probes, kernel=None, **options):
+def single_rate(gallery, probes, kernel=None, search="identify", **options):
     with forced(kernel or irisdex.kernel()):
-        return gallery.slots / latencies(gallery, probes, **options).mean()
+        return gallery.slots / latencies(getattr(gallery, search), probes, **options).mean()
 
 
 def batch_rate(gallery, probes, threads):
@@ -50,43 +57,95 @@ def in_turns(runs):
     return {name: max(turn[name] for turn in rates) for name in runs}
 
 
-def against_numkong(targets, rates, least):
+def against_numkong(targets, rates, least, notes=None):
     for name, rate in rates.items():
-        ratio, note = rate / rates["NumKong"], f"{rate / 1e6:.2f} million templates a second"
-        targets.show(name, ratio, least.get(name), note=note)
+        note = "; ".join([f"{rate / 1e6:.2f} million a second", *(notes or {}).get(name, ())])
+        targets.show(name, rate / rates["NumKong"], least.get(name), note=note)
 
 
 def has_avx2():
     return irisdex.kernel() in ("avx2", "avx512")
 
 
-def headline(source, targets):
-    population = Population.of(source)
-    gallery, probes = population.gallery(1_000_000), population.probes[:256]
-    print(f"a million templates, kernel {irisdex.kernel()}, threshold {gallery.threshold:.3f}")
+def headline(data, targets):
+    population = Population.of(data)
+    gallery = population.gallery(MILLION)
+    probes, people = population.probes.templates[:256], population.probes.people[:256]
+    pairs, pairs_people = zip(*population.both_eyes(100), strict=True)
+    # Every second person, so that no block can be skipped, and all the members.
+    half = [*population.members.people.tolist(), *sorted(gallery)[::2]]
+    gallery.set_attributes({id: {"site": "north"} for id in half})
+    print(f"a million templates of {gallery.encoder or 'foreign codes'}, kernel {irisdex.kernel()}")
+
+    north, selection = {"site": "north"}, gallery.select(half)
     runs = {
-        "NumKong": NumKong(packed_codes(population, 200_000), probes[0]).rate,
-        "one probe": lambda: single_rate(gallery, probes[:100]),
+        "NumKong": NumKong().rate,
+        "one probe": lambda: single_rate(gallery, probes),
         "batch of 256": lambda: batch_rate(gallery, probes, 1),
         "batch of 256, two threads": lambda: batch_rate(gallery, probes, 2),
-        "one probe, threshold 0.32": lambda: single_rate(gallery, probes[:50], threshold=0.32),
-        "one probe, threshold 0.28": lambda: single_rate(gallery, probes[:50], threshold=0.28),
+        "50 candidates": lambda: single_rate(gallery, probes[:100], search="candidates"),
+        "half, by where": lambda: single_rate(gallery, probes, where=north),
+        "half, by a selection": lambda: single_rate(gallery, probes, among=selection),
+        "both eyes": lambda: single_rate(gallery, pairs, fuse=True),
     }
     if has_avx2():
-        runs["one probe, AVX2"] = lambda: single_rate(gallery, probes[:20], "avx2")
+        runs["one probe, AVX2"] = lambda: single_rate(gallery, probes[:100], "avx2")
+    gallery.identify(probes[0], where=north)  # the first such search reads the attributes
     rates = in_turns(runs)
-    against_numkong(targets, rates, {"one probe": 40, "batch of 256": 60, "one probe, AVX2": 10})
-    targets.show(
-        "two threads over one", rates["batch of 256, two threads"] / rates["batch of 256"], 1.8
+
+    # Neither the batch nor the kernel changes a result.
+    found = population.outcome(gallery.identify(probes), people)
+    fused = [gallery.identify(pair, fuse=True)[0] for pair in pairs]
+    notes = dict.fromkeys(["one probe", "batch of 256", "one probe, AVX2"], found) | {
+        "50 candidates": population.outcome(gallery.candidates(probes), people)[:1],
+        "half, by where": population.outcome(gallery.identify(probes, where=north), people),
+        "both eyes": population.outcome(fused, pairs_people),
+    }
+    least = {"one probe": 70, "batch of 256": 150, "50 candidates": 30, "one probe, AVX2": 45}
+    against_numkong(targets, rates, least, notes)
+    for name in ("half, by where", "half, by a selection"):
+        targets.show(f"{name}, over all", rates[name] / rates["one probe"], 0.8)
+    targets.show("both eyes' time over one's", rates["one probe"] / rates["both eyes"], most=2.2)
+    two_threads = rates["batch of 256, two threads"] / rates["batch of 256"]
+    targets.show("two threads over one", two_threads, 1.8)
+    # An exact search's matches do not depend on the distractors.
+    exact = population.gallery(len(population.members.people)).identify(
+        probes, method="exact", model=gallery.model(), comparisons=MILLION
     )
-    targets.show("bits compared", 100 * gallery.identify(probes).work, unit="%")
+    print("an exact search finds", population.outcome(exact, people)[0])
 
 
-def exact(source, targets):
+def duplicates(data, targets):
+    """On eyes that share no donor: generated codes of the same shape, or generated images."""
+    size, templates = 100_000, data.templates
+    gallery = Gallery()
+    codes = synthetic.codes(size, shape=templates.shape).replace(encoder=templates.encoder)
+    gallery.add([str(n // 2) for n in range(size)], codes)
+    # The first rows of a million's triangle, so that the cuts are a million's too.
+    options = {"slots": range(2048), "comparisons": MILLION**2 / 2, "threads": 1}
+    pairs = 2048 * (size - 1024)
+    plain = min(seconds(gallery.duplicates, flips=False, **options) for _ in range(ROUNDS))
+    targets.show("pairs a second, one thread", pairs / plain / 1e9, unit="bn")
+    targets.show("with flips, over without", seconds(gallery.duplicates, **options) / plain)
+
+
+def thresholds(data, targets):
+    """One probe with a threshold of its own, which keeps 99.9% of the matches."""
+    population = Population.of(data)
+    gallery, probes = population.gallery(MILLION), population.probes.templates[:20]
+    runs = {"NumKong": NumKong().rate}
+    for threshold in (0.28, 0.32, 0.36, 0.38, 0.39, 0.40, 0.41, 0.42, 0.43):
+        runs[f"threshold {threshold}"] = lambda t=threshold: single_rate(
+            gallery, probes, threshold=t
+        )
+    against_numkong(targets, in_turns(runs), {})
+
+
+def exact(data, targets):
     import faiss
 
-    size, masked, plain = 200_000, Population.of(source), Population.of(source, masks=False)
-    codes, probe = packed_codes(plain, size), plain.probes[0]
+    size, masked, plain = 200_000, Population.of(data), Population.of(data, masks=False)
+    codes, probe = packed_codes(masked, size), masked.iris_rows(masked.probes.templates[0])
     numkong, flat = NumKong(codes, probe), faiss.IndexBinaryFlat(8 * codes.shape[1])
     faiss.omp_set_num_threads(1)
     flat.add(codes)
@@ -95,32 +154,34 @@ def exact(source, targets):
         "FAISS flat": lambda: size / seconds(flat.search, numkong.arguments[0], 10),
     }
     for name, population in (("no masks", plain), ("masks", masked)):
-        searched = population.gallery(size), population.probes[:2]
+        searched = population.gallery(size), population.probes.templates[:2]
         runs[name] = lambda s=searched: single_rate(*s, method="exact")
         if has_avx2():
             runs[f"{name}, AVX2"] = lambda s=searched: single_rate(*s, "avx2", method="exact")
     against_numkong(targets, in_turns(runs), {"no masks": 1.5, "masks": 0.9})
 
 
-def latency(source, _):
-    population, gallery = Population.of(source), Gallery()
+def latency(data, _):
+    population, gallery = Population.of(data), Gallery()
     print(f"{'templates':>10}{'threshold':>11}{'median ms':>11}{'99% ms':>9}")
     for size in (1_000, 100_000, 1_000_000, 5_000_000):
         threshold = population.grow(gallery, size).threshold
-        median, slow = 1e3 * np.percentile(latencies(gallery, population.probes[:300]), [50, 99])
+        median, slow = 1e3 * np.percentile(
+            latencies(gallery.identify, population.probes.templates[:300]), [50, 99]
+        )
         print(f"{size:10,}{threshold:11.3f}{median:11.2f}{slow:9.2f}", flush=True)
 
 
-def crossover(source, targets):
+def crossover(data, targets):
     """The default search's time over the exact one's, where the two are closest."""
-    population, gallery = Population.of(source), Gallery()
+    population, gallery = Population.of(data), Gallery()
     for size in (3, 100, 500, 700, 1_000, 2_000, 10_000, 50_000):
         population.grow(gallery, size)
-        probes, ratios = population.probes[: 20 if size < 10_000 else 5], {}
+        probes, ratios = population.probes.templates[: 20 if size < 10_000 else 5], {}
         for threshold in (None, 0.38, 0.40, 0.42, 0.45, 0.49, 1):
             times = [
                 [
-                    latencies(gallery, probes, threshold=threshold, method=m)
+                    latencies(gallery.identify, probes, threshold=threshold, method=m)
                     for m in ("auto", "exact")
                 ]
                 for _ in range(ROUNDS if size > 2_000 else 15)
@@ -132,15 +193,15 @@ def crossover(source, targets):
         targets.show(f"{size:,}, worst threshold {worst}", ratios[worst], most=1.05, note=note)
 
 
-def limits(source, targets):
+def limits(data, targets):
     """Shares of what one AVX-512 core can do, as bench/limits.c measures it."""
     with tempfile.TemporaryDirectory() as folder:
         program, code = Path(folder, "limits"), Path(__file__).with_name("limits.c")
         subprocess.run(["cc", "-O2", "-mavx512f", code, "-o", program], check=True)
         bandwidth, operations = map(float, subprocess.check_output([program]).split())
     print(f"{bandwidth / 1e9:.1f} GB/s, {operations / 1e9:.1f} billion operations a second")
-    population = Population.of(source)
-    gallery, probes = population.gallery(1_000_000), population.probes[:128]
+    population = Population.of(data)
+    gallery, probes = population.gallery(MILLION), population.probes.templates[:128]
     rates = in_turns(
         {
             "single": lambda: single_rate(gallery, probes[:50]),
@@ -150,9 +211,9 @@ def limits(source, targets):
     )
     vectors = (2 * probes.max_shift + 1) * np.prod(probes.shape) / 512
     compared = gallery.identify(probes).work * vectors
-    # A search streams at most 1,088 planes. A vote takes 2 operations, a masked comparison 6.
+    # A search streams at least 512 planes. A vote takes 2 operations, a masked comparison 6.
     for name, share in (
-        ("one probe: bandwidth, at most", rates["single"] * 1088 / 8 / bandwidth),
+        ("one probe: bandwidth, at least", rates["single"] * 512 / 8 / bandwidth),
         ("batch: operations, at least", rates["batch"] * 2 * compared / operations),
         ("exact: operations", rates["exact"] * 6 * vectors / operations),
     ):
@@ -160,12 +221,15 @@ def limits(source, targets):
 
 
 def main():
-    benches = {run.__name__: run for run in (headline, exact, latency, crossover, limits)}
+    benches = {
+        run.__name__: run
+        for run in (headline, duplicates, thresholds, exact, latency, crossover, limits)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("bench", choices=benches)
-    parser.add_argument("source", nargs="?", default=default_source())
+    add_source_arguments(parser)
     arguments, targets = parser.parse_args(), Targets()
-    benches[arguments.bench](arguments.source, targets)
+    benches[arguments.bench](Labelled.of(arguments.source, arguments.cache), targets)
     return not targets.met
 
 

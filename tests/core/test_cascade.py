@@ -11,7 +11,7 @@ PAIRS = 400
 
 
 def index_of(templates):
-    index = Index(templates.shape)
+    index = Index(templates.shape, templates.encoder)
     index.add(np.arange(len(templates)), templates)
     return index
 
@@ -31,8 +31,8 @@ def sector(rng, shape, share):
     return np.broadcast_to((np.arange(shape[2]) - starts) % shape[2] < share * shape[2], shape)
 
 
-def pairs_of(kind, rng):
-    shape = {"wide": (3, 4001), "tall": (700, 9), "small": (8, 256)}.get(kind, (20, 512))
+def pairs_of(kind, rng, shape=(20, 512)):
+    shape = {"wide": (3, 4001), "tall": (700, 9), "small": (8, 256)}.get(kind, shape)
     base = synthetic.codes(PAIRS, shape=shape)
     codes, masks, max_shift = base.codes, base.masks, min(base.max_shift, 40)
     if kind == "white":
@@ -46,7 +46,7 @@ def pairs_of(kind, rng):
     else:
         other_masks = masks[::-1]
     if kind == "patches":
-        swapped = np.repeat(rng.random((PAIRS, 20, 16)) < 0.66, 32, axis=2)
+        swapped = np.repeat(rng.random((PAIRS, shape[0], 16)) < 0.66, shape[1] // 16, axis=2)
         others = np.where(swapped, codes[::-1], codes)
     else:
         others = flipped(rng, codes, 0.2 if kind in ("occluded", "speckled", "small") else 0.32)
@@ -83,6 +83,16 @@ KINDS = "noisy reference,noisy probe,white,biased,patches,occluded,speckled,wide
 def test_pairs_near_the_threshold_are_found(kind, normalise):
     pairs = pairs_of(kind, np.random.default_rng(0))
     assert found_near_threshold(*pairs, normalise).mean() >= 0.98
+
+
+@pytest.mark.parametrize("encoder", ["irisdex-phase-1", "irisdex-phase-2"])
+@pytest.mark.parametrize("kind", KINDS.split(",")[:7])
+def test_a_sketch_that_favours_visible_places_finds_them_too(kind, encoder):
+    shape, iris_rows = ((46, 256), 40) if encoder == "irisdex-phase-2" else ((20, 512), 20)
+    pairs = pairs_of(kind, np.random.default_rng(0), shape)
+    in_iris = np.arange(shape[0])[:, None] < iris_rows
+    named = [Templates(t.codes, t.masks & in_iris, encoder=encoder) for t in pairs]
+    assert found_near_threshold(*named).mean() >= 0.98
 
 
 def test_eyes_turned_further_than_max_shift_are_found():
@@ -147,3 +157,45 @@ def test_a_gallery_of_near_copies_costs_no_more_than_an_exact_search():
     found = index_of(copies).search(one, Options(threshold=0.35, k=None, method="cascade"))
     assert len(found.matches) == (compare(one, copies).scores <= 0.35).sum()
     assert found.work < 1.05
+
+
+# ---- The funnel ----
+
+
+def test_the_funnel_of_a_million_finds_the_matches_and_compares_little(crowd):
+    index, probes = crowd
+    exact, funnel = (
+        index.search(probes, Options(method=method, comparisons=1e6))
+        for method in ("exact", "cascade")
+    )
+    assert len(exact.matches) > 100
+    assert set(funnel.matches.tolist()) <= set(exact.matches.tolist())
+    assert len(funnel.matches) >= len(exact.matches) - 1
+    assert funnel.work < 0.01
+
+
+def test_a_candidate_list_holds_whoever_identify_finds(crowd):
+    index, probes = crowd
+    options = Options(method="cascade", comparisons=1e6, k=5)
+    found, listed = index.search(probes, options), index.search(probes, options, ranked=True)
+    assert len(listed.matches) == 5 * len(probes)
+    assert {*found.matches.tolist(), *found.possible.tolist()} <= set(listed.matches.tolist())
+
+
+def test_loose_error_rates_get_the_pairs_that_a_funnel_would_drop(crowd):
+    index, probes = crowd
+    loose = {"false_match_rate": 1e-2, "false_identification_rate": 1, "comparisons": 1}
+    auto, exact = (index.search(probes[:5], Options(method=m, **loose)) for m in ("auto", "exact"))
+    assert len(exact.matches) > 20
+    assert auto.matches.tolist() == exact.matches.tolist()
+
+
+@pytest.mark.parametrize("hidden", [slice(0, 140), slice(0, 200)])
+def test_a_probe_that_hides_most_of_the_sketch_is_still_found(hidden):
+    people = synthetic.codes(1000, shape=(46, 256), masks=False).codes
+    masks = np.broadcast_to(np.arange(46)[:, None] < 40, people.shape).copy()
+    index = index_of(Templates(people, masks, encoder="irisdex-phase-2"))
+    masks[:, :, hidden] = False
+    probes = Templates(people[:40], masks[:40], encoder="irisdex-phase-2")
+    found = index.search(probes, Options(method="cascade", comparisons=1e6))
+    assert found.matches["slot"].tolist() == list(range(40))

@@ -5,8 +5,11 @@
 #include "evidence/look_alike.h"
 #include "evidence/second_look.h"
 
-/* The share of impostors who get a second look. Mates whom it would save score better than that. */
+/* The share of impostors who get a second look. Mates whom it would save score better than that,
+ * as a build with a share of 1 shows. */
+#ifndef SECOND_LOOK_SHARE
 #define SECOND_LOOK_SHARE 0.005
+#endif
 
 /* A weaker pair adds too little to another eye's to be worth the test for look-alikes. */
 #define LEAST_SUSPECT 2.5
@@ -22,7 +25,9 @@ static irisdex_comparison normalised(ix_probe *probe, ix_rows stored) {
     return best;
 }
 
-float ix_round_strength(double strength) { return (float)(round(strength * 1024) / 1024); }
+float ix_round_strength(double strength) {
+    return strength > 0 ? (float)(round(strength * 1024) / 1024) : 0;
+}
 
 /* A second look takes the place of the score's strength: the greater of the two would give
  * strangers two tries. The floor, which they seldom reach, lets a pair at the threshold match. */
