@@ -1,15 +1,19 @@
 import multiprocessing
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
 
 from irisdex import Gallery, GalleryError, Templates
+from irisdex.formats import read_batches
+from irisdex.gallery.search import Searcher
 
 BATCH = 10
 
@@ -161,3 +165,123 @@ def test_steps_do_not_change_an_answer(gallery, ids, eyes, again, method, reques
         assert results == expected and list(results.errors) == [17]
         assert results.work == pytest.approx(expected.work)
         assert len(set(seen)) >= 4 and seen == sorted(seen) and seen[-1] == (31, 31)
+
+
+def scores(results):
+    return [[(match.id, match.slot, match.score) for match in each] for each in results]
+
+
+def during_the_scan(monkeypatch, *changes):
+    """Make each change once a pass of a search has taken its snapshot, and before it scans."""
+    find, waiting = Searcher._find, list(changes)
+
+    def change_then_find(*arguments):
+        if waiting:
+            with ThreadPoolExecutor(1) as thread:  # which would time out if a lock were held
+                thread.submit(waiting.pop(0)).result(30)
+        return find(*arguments)
+
+    monkeypatch.setattr(Searcher, "_find", change_then_find)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "exact", "k": 1},
+        {"method": "exact", "k": 3, "threshold": 1},
+        {"method": "cascade", "k": None},
+        {"method": "incremental"},
+        {"where": {"site": None}},
+    ],
+)
+def test_a_search_that_writers_overtake_answers_for_one_state(
+    gallery, ids, eyes, monkeypatch, options
+):
+    gallery.add([*ids[:40], "twin"], eyes[[*range(40), 2]])
+    probes = eyes[[0, 1, 2, 3, 50, 51]]
+
+    def first():
+        gallery.rename(ids[0], "renamed")
+        gallery.remove(ids[1:3])
+        gallery.add(["takes a slot", "filtered"], eyes[50:52], attributes={"filtered": {"site": 1}})
+
+    during_the_scan(monkeypatch, first, lambda: gallery.rename("renamed", "renamed again"))
+    results = gallery.identify(probes, **options)
+    assert results[0][0].id == "renamed again"
+    assert scores(results) == scores(gallery.identify(probes, **options))
+
+
+def test_an_answer_cut_at_k_is_filled_up_after_a_removal(gallery, ids, eyes, monkeypatch):
+    gallery.add(ids[:40], eyes[:40])
+    find, waiting = Searcher._find, [ids[0]]
+
+    def find_then_remove(*arguments):
+        found = find(*arguments)
+        gallery.remove([waiting.pop()] if waiting else [])
+        return found
+
+    monkeypatch.setattr(Searcher, "_find", find_then_remove)
+    [matches] = scores(gallery.identify(eyes[0], k=2, threshold=1))
+    assert len(matches) == 2 and [matches] == scores(gallery.identify(eyes[0], k=2, threshold=1))
+
+
+@pytest.mark.usefixtures("short_steps")
+def test_a_slot_that_changes_hands_between_steps_keeps_both_names(gallery, ids, eyes, monkeypatch):
+    gallery.add(ids[:9], eyes[:9])
+    during_the_scan(
+        monkeypatch, tuple, lambda: (gallery.remove(ids[0]), gallery.add("new", eyes[9]))
+    )
+    results = gallery.identify(eyes[:10])
+    assert [(each[0].id, each[0].slot) for each in (results[0], results[9])] == [
+        (ids[0], 0),
+        ("new", 0),
+    ]
+
+
+@pytest.mark.parametrize("job", ["backup", "export", "check"])
+def test_writers_go_on_during_long_reads(stored, tmp_path, ids, eyes, monkeypatch, job):
+    monkeypatch.setattr("irisdex.gallery.reading._BITS_A_READ", 100 * 20 * 512)
+    with Gallery.open(stored) as gallery, Gallery.open(stored, timeout=0) as writer:
+        changes = [
+            lambda: writer.remove([ids[5], ids[500]]),
+            lambda: writer.merge(ids[6], into=ids[501]),
+            lambda: writer.add(ids[600:610], eyes[600:610], attributes={ids[7]: {"a": 1}}),
+        ]
+        arguments = () if job == "check" else (tmp_path / "copy",)
+        outcome = getattr(gallery, job)(
+            *arguments, progress=lambda *_: changes and changes.pop(0)()
+        )
+        assert not changes
+        if job == "check":
+            assert outcome and outcome.templates == gallery.size()
+        elif job == "export":
+            [(people, _)] = read_batches(tmp_path / "copy")
+            assert Counter(people) == gallery.counts(list(gallery))
+        else:
+            with Gallery.open(tmp_path / "copy") as copy:
+                assert copy.counts(list(copy)) == gallery.counts(list(gallery))
+                assert copy.attributes(ids[7]) == {"a": 1} and copy.check()
+    assert not list(tmp_path.glob("*.partial"))
+
+
+def test_a_search_does_not_wait_for_a_commit(stored, eyes):
+    with Gallery.open(stored, timeout=0) as gallery:
+        for name in ("catalogue.sqlite", "catalogue-copy.sqlite"):
+            with closing(sqlite3.connect(stored / name)) as writer:
+                writer.execute("BEGIN EXCLUSIVE")
+                assert gallery.identify(eyes[7])[0][0].id == "person-007"
+
+
+def test_a_writer_that_comes_straight_back_does_not_overtake(gallery, ids, eyes):
+    order, both = [], threading.Barrier(2)
+
+    def write(who):
+        both.wait()
+        for at in range(who, 60, 2):
+            with gallery.writing():
+                order.append(who)
+                gallery.add(ids[at], eyes[at])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, (0, 1)))
+    assert np.count_nonzero(np.diff(order)) > 20

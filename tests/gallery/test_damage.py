@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from irisdex import DamagedGalleryError, Gallery, GalleryError, IrisdexError, _core
+from irisdex import DamagedGalleryError, Gallery, GalleryError, IrisdexError, _core, synthetic
 from irisdex.gallery.tables import crcs
 
 ARRAYS = [f"{name}.bin" for name in _core.ARRAYS]
@@ -167,6 +167,34 @@ def test_settings_that_make_no_sense_are_refused_even_with_a_right_checksum(stor
             sql(stored, "UPDATE settings SET json = ?, crc = ?", text, *crcs([(text,)]))
             with pytest.raises(DamagedGalleryError):
                 Gallery.open(stored)
+
+
+@pytest.mark.parametrize("shape", [(20, 512), (8, 128)])
+def test_no_one_sector_loses_more_than_eight_people_or_any_unnamed(folder, ids, shape):
+    """The first sectors of each file and a few more. IRISDEX_FUZZ sets how many."""
+    people, rng = ids[:280], random.Random(0)
+    with Gallery.create(folder) as gallery:
+        attributes = {id: {"site": id} for id in people[::9]}
+        gallery.add(ids[:283], synthetic.codes(283, shape=shape), attributes=attributes)
+        gallery.remove(ids[280:283])
+    for path in sorted(folder.iterdir()):
+        sound = path.read_bytes()
+        sectors = range(0, len(sound), 4096)
+        more = min(len(sectors), int(os.environ.get("IRISDEX_FUZZ", "2")))
+        for at in {*sectors[:2], *rng.sample(sectors, more)}:
+            garbage = rng.choice([bytes, rng.randbytes])(len(sound[at : at + 4096]))
+            path.write_bytes(sound[:at] + garbage + sound[at + 4096 :])
+            with Gallery.open(folder, salvage=True) as gallery:
+                report = gallery.check()
+                gallery.backup(folder.with_name("saved"), skip_damaged=True)
+            with Gallery.open(folder.with_name("saved")) as saved:
+                kept = saved.attributes_of(people)
+            shutil.rmtree(folder.with_name("saved"))
+            assert sorted(set(people) - kept.keys()) == report.lost, (path.name, at)
+            assert len(report.lost) <= 8 * (path.name in ("codes.bin", "masks.bin"))
+            assert all(kept[id] == attributes.get(id, {}) for id in kept)
+            assert path.suffix == ".bin" or not report, (path.name, at)
+        path.write_bytes(sound)
 
 
 def mutate(data, rng):

@@ -1,12 +1,16 @@
 """Creating, erasing and copying, on the file systems that users have."""
 
+import errno
+import io
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -152,6 +156,73 @@ def test_nothing_of_a_removed_person_is_left(folder):
             gallery.remove(gone[start : start + 250])
         words = set(re.findall(rb"id[0-9a-f]{16}", b"".join(contents(folder).values())))
     assert words == {id.encode() for id in set(people) - set(gone)}
+
+
+def test_no_attribute_is_left_once_it_is_replaced_or_erased(folder):
+    rng, secret = np.random.default_rng(0), re.compile(rb"at[0-9a-f]{16}")
+    people = [str(at) for at in range(1500)]
+    with Gallery.create(folder) as gallery:
+        gallery.add(people, synthetic.codes(1500, shape=(8, 128), masks=False))
+        for _ in range(12):
+            lengths = rng.choice([0, 40, 300, 5000], 300, p=[0.5, 0.3, 0.18, 0.02]).tolist()
+            values = (f"{'.' * length}at{rng.integers(2**62):016x}" for length in lengths)
+            some = rng.choice(list(gallery), 340, replace=False).tolist()
+            gallery.set_attributes({id: {"a": v} for id, v in zip(some, values, strict=False)})
+            gallery.remove(some[280:])
+            kept = set(secret.findall(repr(gallery.attributes_of(people)).encode()))
+            assert set() < set(secret.findall(b"".join(contents(folder).values()))) <= kept
+
+
+def test_an_interrupted_add_is_erased_where_files_cannot_be_shortened(
+    stored, ids, eyes, monkeypatch
+):
+    class Mapped(io.FileIO):  # as on Windows
+        def truncate(self, *_):
+            raise PermissionError
+
+    monkeypatch.setattr("irisdex.gallery.buffers.FileIO", Mapped)
+    with Gallery.open(stored) as gallery:
+        with pytest.raises(ZeroDivisionError):
+            gallery.add(ids[600:], eyes[600:], progress=lambda *_: 1 / 0)
+        assert eyes.packed_codes[650].tobytes() not in (stored / "codes.bin").read_bytes()
+        assert gallery.add("new", eyes[601].without_masks()) == 1 and gallery.check()
+
+
+@posix
+def test_a_file_system_may_refuse_to_sync_folders(folder, tmp_path, eyes, monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with Gallery.create(folder) as gallery:
+        assert gallery.add("ada", eyes[0]) == gallery.export(tmp_path / "set.npz") == 1
+
+
+@posix
+def test_macos_is_asked_for_a_full_sync(stored, eyes, monkeypatch):
+    synced = set()
+    with Gallery.open(stored) as gallery, monkeypatch.context() as patch:
+        gallery.remove("person-000")
+        patch.setattr("irisdex.formats.files.sys", SimpleNamespace(platform="darwin"))
+        stand_in = SimpleNamespace(
+            F_FULLFSYNC=51, fcntl=lambda f, _: synced.add(os.fstat(f).st_ino)
+        )
+        patch.setitem(sys.modules, "fcntl", stand_in)
+        gallery.add("new", eyes[0])
+    assert synced >= {path.stat().st_ino for path in (stored, *stored.glob("*.bin"))}
+
+
+@posix
+def test_a_path_that_is_too_long_is_called_so(stored, tmp_path, eyes):
+    deep = tmp_path / ("x" * 200) / ("y" * 100)
+    longest = deep / ("z" * (481 - len(os.fsencode(deep.resolve())) - 1))
+    with Gallery.create(longest) as gallery:
+        assert gallery.add("ada", eyes[0]) == 1
+    with pytest.raises(GalleryError, match="too long"):
+        Gallery.create(f"{longest}z")
+    with pytest.raises(GalleryError, match="too long"):
+        Gallery.open(stored.rename(f"{longest}z"))
 
 
 def test_what_is_left_does_not_depend_on_who_was_removed(tmp_path, ids, eyes):

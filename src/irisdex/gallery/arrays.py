@@ -68,6 +68,8 @@ class Arrays:
         assert settings.shape is not None
         width = -(-settings.shape[0] * settings.shape[1] // 8)
         items = self._items(array, settings)[:, :width]
+        if len(slots) >= _core.BLOCK:
+            self.read_ahead(True)
         present = slots < len(items)
         if present.all():
             return items[slots]
@@ -104,23 +106,24 @@ class Arrays:
                     progress(part.stop, len(slots))
         return checksums
 
-    def wipe(self, slots: Slots, settings: Settings, *, beyond: bool = False) -> None:
-        """Erase ascending `slots`, durably; with `beyond`, also all that follows the last slot."""
-        if beyond:  # the last block of planes is shared with slots that do not exist yet
-            end = -(-settings.slots // _core.BLOCK) * _core.BLOCK
-            slots = np.append(slots, np.arange(settings.slots, end, dtype=np.uint64))
+    def wipe(self, slots: Slots, settings: Settings) -> None:
+        """Erase ascending `slots`, durably."""
         with self._writing():
             for part in _chunks(len(slots), settings):
                 assert settings.shape is not None
                 some, kind = slots[part], (settings.encoder, settings.sketch)
                 planes = self._read_planes(some, settings)
                 codes, _, entries, planes = _core.make_vacant(settings.shape, some, planes, *kind)
-                zeros = np.zeros_like(codes)
                 used, masked = (some.searchsorted(end) for end in (settings.slots, settings.masks))
-                self._write(some, [zeros[:used], zeros[:masked], entries[:used], planes])
+                self._write(some, [codes[:used], codes[:masked], entries[:used], planes])
+
+    def cut(self, settings: Settings) -> None:
+        """Erase all that follows the last slot, durably."""
+        with self._writing():
             for buffer, length in zip(self.buffers, lengths(settings), strict=True):
-                if beyond:
-                    buffer.cut(length)
+                buffer.cut(length)
+        end = -(-settings.slots // _core.BLOCK) * _core.BLOCK  # of the last block of planes
+        self.wipe(np.arange(settings.slots, end, dtype=np.uint64), settings)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

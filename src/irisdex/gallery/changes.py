@@ -21,7 +21,7 @@ from irisdex.gallery.arrays import CODES, item_sizes
 from irisdex.gallery.ids import keys_of, tags_of
 from irisdex.gallery.request import Progress
 from irisdex.gallery.settings import MAX_SLOTS, Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots, slots_of
+from irisdex.gallery.slots import Slots, slots_of
 from irisdex.gallery.store import ROWS_A_READ, Store
 from irisdex.gallery.tables import NO_IMAGE, CaptureRow, Erasure, Statement
 from irisdex.templates import Templates
@@ -174,8 +174,7 @@ def _put(
 
 def _wipe(store: Store, slots: Slots, settings: Settings) -> None:
     try:
-        store.arrays.wipe(slots, settings)
-        store.images.erase(slots.tolist() if settings.keeps_images else NO_SLOTS)
+        store.wipe(slots, settings)
     except GalleryError as error:
         raise GalleryError(
             f"{error}; the templates were removed, and will be wiped from the files when the "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sqlite3
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -36,15 +37,23 @@ def reporting(path: Path | None, action: str) -> Iterator[None]:
         raise GalleryError(f"{path}: cannot be {action}: {error.strerror or error}") from error
 
 
-def create_private(path: Path | str, flags: int) -> int:
+def create_private(path: Path, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
-def touch(path: Path | None) -> None:
-    """Never opens a file that exists: on POSIX, closing it would drop SQLite's locks on it."""
+def touch(path: Path | None, like: Path | None = None) -> None:
+    """Create an empty file, open to the same users as `like`, by default the catalogue beside it.
+
+    A file that exists is not opened: on POSIX, closing it would drop SQLite's locks on it.
+    """
     if path is not None and not path.exists():
         with reporting(path.parent, "written"), suppress(FileExistsError):
             os.close(create_private(path, os.O_EXCL))
+        with suppress(OSError):  # only root may give a file away
+            model = (like or path.with_name(CATALOGUES[0])).stat()
+            path.chmod(model.st_mode & 0o666)
+            if sys.platform != "win32":
+                os.chown(path, model.st_uid, model.st_gid)
 
 
 def sync_folder(folder: Path) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from irisdex.formats.files import sync_file
@@ -27,8 +27,8 @@ class MemoryImages:
         for slot in slots:
             self._images.pop(slot, None)
 
-    def erase_unless(self, in_use: Callable[[int], bool]) -> None:
-        self.erase([slot for slot in self._slots() if not in_use(slot)])
+    def erase_from(self, first: int) -> None:
+        self.erase([slot for slot in self._slots() if slot >= first])
 
     def _slots(self) -> Iterable[int]:
         return self._images
@@ -50,8 +50,10 @@ class FolderImages(MemoryImages):
         with folders.reporting(self._folder, "written"):
             for slot, image in images.items():
                 path = self._path(slot)
-                folders.make_folder(path.parent)
-                with open(path, "wb", opener=folders.create_private) as file:
+                folders.make_folder(self._folder)
+                folders.make_folder(path.parent, self._folder.stat().st_mode & 0o777)
+                folders.touch(path, like=self._folder.with_name(folders.CATALOGUES[0]))
+                with path.open("wb") as file:
                     file.write(image)
                     file.flush()
                     sync_file(file.fileno())

@@ -83,7 +83,7 @@ class Bitmaps:
         """Find a selection of ids by looking them up. Returns those that are enrolled."""
         assert selection.ids is not None
         before = self._store.settings
-        rows = reading.captures_of(self._store, list(selection.ids))
+        rows = reading.captures_of(self._store, list(selection.ids), confirm=False)
         slots = slots_of(rows)
         if selection.conditions:
             self._update(selection, Bitmap(before, NO_SLOTS, 0), slots)

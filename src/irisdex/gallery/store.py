@@ -176,6 +176,11 @@ class Store:
         finally:
             self._changing = False
 
+    def wipe(self, slots: Slots, settings: Settings) -> None:
+        self.arrays.wipe(slots, settings)
+        if settings.keeps_images:
+            self.images.erase(slots.tolist())
+
     def _prepare(self) -> None:
         settings = self.settings
         self.arrays.require_whole(settings)
@@ -188,13 +193,12 @@ class Store:
 
     def _recover(self) -> None:
         settings = self.catalogue.level()
+        self.arrays.cut(settings)  # first, as a full disk needs the space for the rest
+        self.images.erase_from(settings.slots)
         # A writer that died may have committed without syncing. Nothing may be wiped on the
         # strength of a commit that a power cut could still undo, so commit once more.
         self.catalogue.commit(settings._replace(generation=settings.generation + 1))
-        vacant = self.read(self.snapshot).vacant
-        self.arrays.wipe(vacant, settings, beyond=True)
-        unused = set(vacant.tolist())
-        self.images.erase_unless(lambda slot: slot < settings.slots and slot not in unused)
+        self.wipe(self.read(self.snapshot).vacant, settings)
         self._mark(False)
 
     def was_interrupted(self) -> bool:
