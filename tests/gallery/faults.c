@@ -2,7 +2,9 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -53,6 +55,19 @@ static int fail(void) {
     if (fault == KILL) raise(SIGKILL);
     errno = fault == DISK_FULL ? ENOSPC : EIO;
     return -1;
+}
+
+/* Only files that must be new are logged: some stay empty, and so appear in no other call. */
+int open64(const char *path, int flags, ...) {
+    va_list more;
+    va_start(more, flags);
+    mode_t mode = flags & O_CREAT ? va_arg(more, mode_t) : 0;
+    va_end(more);
+    const char *name = flags & O_EXCL ? watched(path) : NULL;
+    if (name && strikes(0)) return fail();
+    int fd = REAL(open64)(path, flags, mode);
+    if (name && fd >= 0) note("create", name, 0, "", 0);
+    return fd;
 }
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t at) {

@@ -2,9 +2,10 @@
 
     python tests/gallery/faults.py 1200
 
-Each trial runs a few random changes in a child process whose Nth write, sync, truncation or unlink
-(SQLite's included) kills it or fails. In half of the trials the power then goes too: the files are
-made again from a log of those calls, with whatever was not synced dropped, torn or garbled.
+Each trial runs a few random changes in a child process whose Nth write, sync, truncation, creation
+or unlink (SQLite's included) kills it or fails. In half of the trials the power then goes too: the
+files are made again from a log of those calls, with whatever was not synced dropped, torn or
+garbled. One trial in five migrates a gallery of format 1 instead.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
+import filelock  # noqa: F401 - or each child would import it
 import numpy as np
 
 from irisdex import Gallery, GalleryError, synthetic
@@ -32,6 +34,15 @@ POOL = synthetic.codes(RESIDENTS + 24, seed=11)
 
 def person(at):
     return f"person-{at:04}-id"
+
+
+def image(at):
+    return f"the image of {person(at)}".encode() if at >= RESIDENTS - 10 else None
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def plan(rng, present):
@@ -52,8 +63,12 @@ def plan(rng, present):
 
 def apply(gallery, verb, positions):
     ids = [person(at) for at in positions]
-    if verb == "add":
-        gallery.add(ids, POOL[positions])
+    if verb == "upgrade":
+        gallery.upgrade()
+    elif verb == "add":
+        images = [image(at) for at in positions]
+        attributes = {id: {"own": id} for id in ids}
+        gallery.add(ids, POOL[positions].replace(images=images), attributes=attributes)
     else:
         gallery.remove(ids, missing_ok=True)
 
@@ -115,11 +130,12 @@ class File:
 
 def cut_power(folder, base, log, rng, unsynced):
     """Replace `folder` by what a disk might hold. Syncs of the file `unsynced` do nothing."""
-    history = {path.name: [File(path.read_bytes())] for path in base.iterdir()}
+    history = {name: [File(content)] for name, content in files_in(base).items()}
     for call, name, at, data in log:
-        if name == ".":
-            if call == "sync":
-                history = {name: files[-1:] for name, files in history.items()}
+        if (folder / name).is_dir():
+            for child, files in history.items():
+                if call == "sync" and Path(child).parent == Path(name):
+                    del files[:-1]
             continue
         files = history.setdefault(name, [None])
         if call == "unlink":
@@ -129,13 +145,13 @@ def cut_power(folder, base, log, rng, unsynced):
             files.append(File())
         if call in ("write", "truncate"):
             files[-1].changes.append([at, data if call == "write" else None, "cached"])
-        elif name != unsynced:
+        elif call != "create" and name != unsynced:
             # After a failed sync Linux calls the pages clean, so no later sync writes them.
             for change in files[-1].changes:
                 if change[2] == "cached":
                     change[2] = "synced" if call == "sync" else "doubtful"
-    shutil.rmtree(folder)
-    folder.mkdir()
+    for name in files_in(folder):
+        (folder / name).unlink()
     for name, files in history.items():
         if (file := rng.choice(files)) is not None:
             (folder / name).write_bytes(file.after_power_cut(rng, name == "planes.bin"))
@@ -157,12 +173,18 @@ def inspect(folder, present, steps, log):
         held = frozenset(int(id.split("-")[1]) for id in gallery)
         assert held in outcomes(present, steps, log), "a change was lost, or half made"
         assert (report := gallery.check()), report.problems
-        for ids, templates, _ in gallery.batches():
-            expected = POOL[[int(id.split("-")[1]) for id in ids]]
+        for ids, templates, _ in gallery.batches(images=True):
+            positions = [int(id.split("-")[1]) for id in ids]
+            expected = POOL[positions]
+            assert gallery.attributes_of(ids) == {id: {"own": id} for id in ids}
+            assert not gallery.keeps_images or list(templates.images) == [*map(image, positions)]
             assert np.array_equal(templates.packed_codes, expected.packed_codes)
             assert np.array_equal(templates.packed_masks, expected.packed_masks)
         touched = sorted({at for _, positions in steps for at in positions})
-        found = [[match.id for match in matches] for matches in gallery.identify(POOL[touched])]
+        found = [
+            [match.id for match in matches]
+            for matches in gallery.identify(POOL[touched], threshold=0.3)
+        ]
         assert found == [[person(at)] * (at in held) for at in touched], "a search is wrong"
 
         for verb, positions in steps:  # running the job again finishes it
@@ -170,19 +192,37 @@ def inspect(folder, present, steps, log):
             present = present | set(positions) if verb == "add" else present - set(positions)
         assert list(gallery) == [person(at) for at in sorted(present)]
         assert (report := gallery.check()), report.problems
-    everything = b"".join(path.read_bytes() for path in folder.iterdir())
+    everything = b"".join(files_in(folder).values())
     for at in set(touched) - present:
         assert person(at).encode() not in everything, "an id was left behind"
         assert POOL.packed_codes[at, 600:664].tobytes() not in everything, "a code was left behind"
+
+
+def described(folder):
+    with Gallery.open(folder) as gallery:
+        assert (report := gallery.check()), report.problems
+        [(ids, templates, slots)] = gallery.batches()
+        bits = templates.packed_codes.tobytes(), templates.packed_masks.tobytes()
+        return ids, slots.tolist(), bits, templates.eyes, templates.names, gallery.threshold
+
+
+def inspect_migration(folder, original):
+    assert described(folder) == described(original), "the migration lost something"
+    with Gallery.open(folder) as gallery:
+        gallery.upgrade()
+        assert gallery.info().format == 2
+    assert described(folder) == described(original), "the migration lost something"
 
 
 def trials(count, seed, unsynced, scratch):
     filled, new, folder = scratch / "filled", scratch / "new", scratch / "gallery"
     new.mkdir()
     (new / "catalogue.sqlite").touch()  # the first thing that Gallery.create does
-    with Gallery.create(filled) as gallery:
+    with Gallery.create(filled, keep_images=True) as gallery:
         apply(gallery, "add", list(range(RESIDENTS)))
         apply(gallery, "remove", [70, 300, 501])
+    old = scratch / "old" / "gallery"
+    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), old.parent)
     tally, failures = collections.Counter(), 0
     for trial in range(count):
         rng = random.Random(f"{seed} {trial}")
@@ -190,7 +230,9 @@ def trials(count, seed, unsynced, scratch):
         if rng.random() < 0.2:
             base, present = new, set()
         steps, kind, power_cut = plan(rng, present), trial % len(KINDS), trial // len(KINDS) % 2
-        nth = rng.randint(1, 300)
+        if trial % 5 == 4:
+            base, steps = old, [("upgrade", [])]
+        nth = rng.randint(1, 900)
         while True:
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(base, folder)
@@ -203,7 +245,10 @@ def trials(count, seed, unsynced, scratch):
         label = KINDS[kind] + ", then a power cut" * power_cut
         tally[label] += 1
         try:
-            inspect(folder, present, steps, log)
+            if base == old:
+                inspect_migration(folder, old)
+            else:
+                inspect(folder, present, steps, log)
         except (AssertionError, GalleryError) as error:
             failures += 1
             print(f"trial {trial} ({label}, call {nth}): {error!r}")

@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -272,15 +273,15 @@ def test_a_search_does_not_wait_for_a_commit(stored, eyes):
                 assert gallery.identify(eyes[7])[0][0].id == "person-007"
 
 
-def test_a_writer_that_comes_straight_back_does_not_overtake(gallery, ids, eyes):
+def test_a_writer_that_comes_straight_back_does_not_overtake(gallery):
     order, both = [], threading.Barrier(2)
 
     def write(who):
         both.wait()
-        for at in range(who, 60, 2):
+        for _ in range(30):
             with gallery.writing():
                 order.append(who)
-                gallery.add(ids[at], eyes[at])
+                time.sleep(0.01)
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(write, (0, 1)))

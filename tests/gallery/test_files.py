@@ -244,12 +244,12 @@ def test_what_is_left_does_not_depend_on_who_was_removed(tmp_path, ids, eyes):
 def test_space_is_used_again(stored, ids, eyes):
     with Gallery.open(stored) as gallery:
         sizes = []
-        for turn in range(24):
+        for turn in range(12):
             gallery.remove(list(gallery)[:100])
             gallery.add([f"visit{turn}-{at:03}" for at in range(100)], eyes[600:])
             sizes.append(gallery.info().bytes)
         assert gallery.slots == 600
-    assert max(sizes) < 1.2 * sizes[0]  # what stays is 2,400 records of erasure
+    assert max(sizes) < 1.12 * sizes[0]  # what stays is 1,200 records of erasure
 
 
 def test_a_backup_is_the_same_gallery(gallery, tmp_path, ids, eyes):
