@@ -4,10 +4,9 @@
     python bench/second_look.py fit irisdex-phase-2     # prints its row of CALIBRATIONS
 
 The impostors are those of each set and of all pooled; the same at other shift ranges; and one image
-of each eye as a poor sensor would give it. All strengths come from `Gallery.identify` and
-`Gallery.candidates`.
+of each eye as a poor sensor would give it. `Gallery.identify` finds the strongest pairs.
 
-`check` fails if, under any condition and at any rate that promises three false matches or more,
+`check` fails if, under any condition and at any rate that promises a false match or more,
 there are more than promised. `fit` uses the tuning people. It draws a line of agreement over z:
 
 1. Its far end, at one in 10^10, lies MARGIN above the pooled impostors' furthest measured point,
@@ -15,10 +14,11 @@ there are more than promised. `fit` uses the tuning people. It draws a line of a
 2. From there it is the lowest line that lies MARGIN above every condition's measured points.
 """
 
-import re
 import sys
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import impostor_pairs
@@ -30,10 +30,9 @@ from impostor_pairs import Eyes
 from scipy.stats import norm
 
 import irisdex
-from irisdex import Gallery, Templates, flips
+from irisdex import Gallery, Templates, _core, flips
 from irisdex.encoder import trace
 
-SOURCE = Path(__file__).parents[1] / "csrc/src/evidence/second_look.c"
 LEAST_PAIRS = 20  # beyond a measured point
 MARGIN = 0.05
 MATCH_Z = norm.isf(1e-10)
@@ -44,6 +43,15 @@ cache_option = click.option(
     "--cache", type=click.Path(path_type=Path), help="A folder to keep the encodings in."
 )
 threads_option = click.option("--threads", type=int)
+
+
+class Impostors(NamedTuple):
+    """The number of pairs, and figures for each of the strongest."""
+
+    total: int
+    agreements: np.ndarray
+    alone: np.ndarray  # the second look's strengths
+    reported: np.ndarray  # a search's, after the test for look-alikes
 
 
 def poor_sensor_templates(encoder, part):
@@ -86,33 +94,30 @@ def gallery_of(templates):
     return gallery
 
 
-def as_table(results, columns):
-    """The strength of each probe with each template; 0 where the search did not return it."""
-    strengths = np.zeros((len(results), columns), np.float32)
-    for row, matches in zip(strengths, results, strict=True):
-        row[[int(match.id) for match in matches]] = [match.strength for match in matches]
-    return strengths
-
-
 def strong_impostors(eyes, threads, max_shift=None, step=1):
-    """For each condition, the number of its pairs and the strengths of the strongest."""
+    """For each condition, the number of its pairs, and those that a search returned."""
     totals, strong = defaultdict(int), defaultdict(list)
     for rows, columns, chosen in impostor_pairs.blocks(eyes, step):
-        results = gallery_of(eyes.templates[columns]).identify(
-            eyes.templates[rows],
+        probes, stored = eyes.templates[rows], eyes.templates[columns]
+        results = gallery_of(stored).identify(
+            probes,
             k=None,
             max_shift=max_shift,
             method="exact",
             threads=threads,
             false_match_rate=LOWEST_RATE,
             false_identification_rate=0.01,
-            comparisons=0.01 / LOWEST_RATE,
+            comparisons=0.01 / LOWEST_RATE,  # so that possible matches start no lower
         )
-        strengths = as_table(results, len(columns))
+        found = list(chain(*results, *results.possible))
+        at = np.array([(match.probe, int(match.id)) for match in found], int).reshape(-1, 2).T
+        looks = _core.second_look(probes[at[0]], stored[at[1]], [match.shift for match in found])
+        reported = [match.strength for match in found]
+        figures = np.column_stack([looks["agreement"], looks["strength"], reported])
         for name, pairs in chosen.items():
             totals[name] += int(pairs.sum())
-            strong[name].append(strengths[pairs & (strengths > 0)])
-    return {name: (total, np.concatenate(strong[name])) for name, total in totals.items()}
+            strong[name].append(figures[pairs[at[0], at[1]]])
+    return {name: Impostors(totals[name], *np.concatenate(strong[name]).T) for name in totals}
 
 
 def real_and_generated(encoder, part, cache):
@@ -121,9 +126,6 @@ def real_and_generated(encoder, part, cache):
 
 def conditions(eyes, encoder, part, cache, threads):
     found = strong_impostors(eyes, threads)
-    for max_shift in (0, 3 * eyes.templates.max_shift):
-        thinned = strong_impostors(eyes, threads, max_shift, step=8)
-        found[f"pooled, max_shift {max_shift}"] = thinned["pooled"]
     for sensor in poor_sensors(encoder, part, cache and cache / f"{encoder}-{part}-poor.npz"):
         found[str(sensor.sets[0])] = strong_impostors(sensor, threads)["pooled"]
     return found
@@ -133,20 +135,39 @@ def common_strengths(eyes, threads):
     """Those of every pair of a few probes, since a search returns only the strong ones."""
     real = np.flatnonzero(eyes.sets != "generated")
     probes, stored = real[:: len(real) // 100], real[::7]
-    gallery = gallery_of(eyes.templates[stored])
-    results = gallery.candidates(
+    results = gallery_of(eyes.templates[stored]).candidates(
         eyes.templates[probes], len(stored), method="exact", threads=threads
     )
-    return as_table(results, len(stored))[eyes.people[probes, None] != eyes.people[stored]]
+    strengths = [
+        match.strength
+        for match in chain(*results)
+        if eyes.people[probes[match.probe]] != eyes.people[stored[int(match.id)]]
+    ]
+    return np.array(strengths)
 
 
-def measured_points(total, strengths):
-    """(z of a share of the pairs, z of the strength that they pass), from one in 1,000 on."""
-    ranked = np.sort(strengths)[::-1]
-    shares = 10 ** -np.arange(3, 9, 0.25)
-    ranks = (shares * total).astype(int)
+def measured_points(impostors):
+    """(z of a share of the pairs, the agreement that they pass), from one in 1,000 on."""
+    ranked = np.sort(impostors.agreements)[::-1]
+    ranks = (impostors.total * 10 ** -np.arange(3, 9, 0.25)).astype(int)
     ranks = ranks[(ranks >= LEAST_PAIRS) & (ranks < len(ranked))]
-    return norm.isf(ranks / total), norm.isf(10.0 ** -ranked[ranks])
+    return norm.isf(ranks / impostors.total), ranked[ranks]
+
+
+def show_promise(title, found):
+    """Print a table for (total, strengths) under each condition. True if the promise holds."""
+    lines = []
+    for condition, (total, strengths) in found.items():
+        measured, promised = (strengths[:, None] >= LEVELS).sum(axis=0), total * 10.0**-LEVELS
+        holds = (measured <= promised)[promised >= 1].all()
+        cells = [
+            f"{count:,} / {most:,.0f}" if most >= 1 else count
+            for count, most in zip(measured, promised, strict=True)
+        ]
+        lines.append([condition, f"{total:,}", *cells, "yes" if holds else "NO"])
+    print(f"False matches {title}: measured / promised, if one or more\n")
+    table(["Impostors", "Pairs", *(f"1e-{level}" for level in LEVELS), "Holds"], lines)
+    return all(line[-1] == "yes" for line in lines)
 
 
 @click.group(help=__doc__)
@@ -159,20 +180,18 @@ def main():
 @cache_option
 @threads_option
 def fit(encoder, cache, threads):
-    name = f"IX_{encoder.removeprefix('irisdex-').upper().replace('-', '_')}"
-    row = re.search(rf"CALIBRATIONS.*?{name}\] = {{(.*?), (.*?)}}", SOURCE.read_text(), re.DOTALL)
-    centre, spread = map(float, row.groups())
-    eyes = real_and_generated(encoder, "tuning", cache)
-    points = {}
-    for condition, found in conditions(eyes, encoder, "tuning", cache, threads).items():
-        z, promised_z = measured_points(*found)
-        points[condition] = z, centre + spread * promised_z + MARGIN
-        print(f"{condition}: agreement less z", np.round(centre + spread * promised_z - z, 2))
+    found = conditions(
+        real_and_generated(encoder, "tuning", cache), encoder, "tuning", cache, threads
+    )
+    points = {condition: measured_points(impostors) for condition, impostors in found.items()}
+    for condition, (z, agreement) in points.items():
+        print(f"{condition}: agreement less z", np.round(agreement - z, 2))
     z, agreement = points["pooled"]
-    far_end = agreement[-1] + MATCH_Z - z[-1]
+    far_end = agreement[-1] + MATCH_Z - z[-1] + MARGIN
     z, agreement = np.concatenate(list(points.values()), axis=1)
-    spread = ((far_end - agreement) / (MATCH_Z - z)).min()
-    print(f"    [{name}] = {{{far_end - spread * MATCH_Z:.3f}, {spread:.3f}}},")
+    spread = ((far_end - agreement - MARGIN) / (MATCH_Z - z)).min()
+    name = encoder.removeprefix("irisdex-").upper().replace("-", "_")
+    print(f"    [IX_{name}] = {{{far_end - spread * MATCH_Z:.3f}, {spread:.3f}}},")
 
 
 @main.command()
@@ -182,18 +201,14 @@ def fit(encoder, cache, threads):
 @threads_option
 def check(encoder, part, cache, threads):
     eyes = real_and_generated(encoder, part, cache)
-    lines, kept = [], True
-    for condition, (total, strengths) in conditions(eyes, encoder, part, cache, threads).items():
-        measured, promised = (strengths[:, None] >= LEVELS).sum(axis=0), total * 10.0**-LEVELS
-        holds = (measured <= promised)[promised >= 3].all()
-        kept &= holds
-        cells = [
-            f"{count:,} / {most:,.0f}" if most >= 1 else count
-            for count, most in zip(measured, promised, strict=True)
-        ]
-        lines.append([condition, f"{total:,}", *cells, "yes" if holds else "NO"])
-    print("False matches at each rate: measured / promised, if one or more\n")
-    table(["Impostors", "Pairs", *(f"1e-{level}" for level in LEVELS), "Holds"], lines)
+    found = conditions(eyes, encoder, part, cache, threads)
+    alone = {condition: (each.total, each.alone) for condition, each in found.items()}
+    for max_shift in (0, 3 * eyes.templates.max_shift):
+        thinned = strong_impostors(eyes, threads, max_shift, step=8)
+        found[f"pooled, max_shift {max_shift}"] = thinned["pooled"]
+    reported = {condition: (each.total, each.reported) for condition, each in found.items()}
+    kept = show_promise("by the second look alone", alone)
+    kept &= show_promise("that searches report", reported)
 
     common = common_strengths(eyes, threads)
     levels = np.array([0.5, 1, 1.5, 2, 2.5])

@@ -36,6 +36,17 @@ IRISDEX_API irisdex_status irisdex_model_compare(const irisdex_model *model, con
                                                  const irisdex_options *options,
                                                  irisdex_comparison *out);
 
+typedef struct irisdex_look {
+    double agreement; /* about in standard deviations of impostors */
+    double strength;  /* at the default max_shift, and before the test for look-alikes */
+} irisdex_look;
+
+/* For measuring the second look alone: takes one at each probe i with reference i, near shifts[i].
+ * IRISDEX_INVALID unless they are masked templates of one of irisdex's own encoders. */
+IRISDEX_API irisdex_status irisdex_second_look(const char *encoder, const irisdex_templates *probes,
+                                               const irisdex_templates *references,
+                                               const int32_t *shifts, irisdex_look *out);
+
 #ifdef __cplusplus
 }
 #endif

@@ -100,6 +100,11 @@ cdef extern from "irisdex.h" nogil:
                                          const irisdex_templates *probes,
                                          const irisdex_templates *references,
                                          const irisdex_options *options, irisdex_comparison *out)
+    ctypedef struct irisdex_look:
+        pass
+    irisdex_status irisdex_second_look(const char *encoder, const irisdex_templates *probes,
+                                       const irisdex_templates *references,
+                                       const int32_t *shifts, irisdex_look *out)
     irisdex_status irisdex_model_threshold(const irisdex_model *model,
                                            const irisdex_options *options, double *out)
 

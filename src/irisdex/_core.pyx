@@ -3,7 +3,7 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from irisdex._capi cimport *
@@ -440,6 +440,22 @@ def model_compare(probes, references, encoder, options):
         )
     call.finish(status)
     return table
+
+
+def second_look(probes, references, shifts):
+    """The `agreement` and `strength` of each probe with the reference at its own position."""
+    cdef Batch first = Batch(probes), second = Batch(references)
+    cdef Kind kind = Kind(probes.shape, probes.encoder, None)
+    cdef Buffer near = Buffer(np.broadcast_to(shifts, first.c.count).astype(np.int32))
+    looks = np.empty(first.c.count, [("agreement", float), ("strength", float)])
+    cdef Buffer out = Buffer(looks)
+    with nogil:
+        status = irisdex_second_look(
+            kind.c.encoder, &first.c, &second.c, <const int32_t *>near.view.buf,
+            <irisdex_look *>out.view.buf,
+        )
+    check(status)
+    return looks
 
 
 def model_quantile(Options options not None, double share):

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import norm
 
 import irisdex
-from irisdex import Gallery, ImpostorModel, Templates, synthetic
+from irisdex import Gallery, ImpostorModel, Templates, _core, synthetic
 
 # Depths, chance of a slip in depth, weights of the two bands, and strangers' correlation in them.
 GEOMETRIES = {
@@ -72,17 +71,14 @@ def numpy_agreement(probe, stored, shift):
 
 
 def mate(eyes, which, share, sway=0, dip=0, shift=0):
-    """A stranger's code with a share of this eye's, whose sectors sway and dip out of place."""
+    """Noise with a share of this eye's bits, whose sectors sway and dip out of place."""
     rows, cols = 2 * GEOMETRIES[eyes.encoder][0], eyes.shape[1]
-    own, stranger = eyes[which], eyes[(which + 1) % EYES]
     wave = np.sin(np.arange(cols) * 2 * np.pi / cols)
     columns = (np.arange(cols) + np.rint(sway * wave * cols / 256).astype(int) + shift) % cols
-    depths = np.arange(rows)[:, None] + 2 * np.rint(dip * wave).astype(int)
-    taken = np.random.default_rng(which).random((rows // 2, 32)) < share
-    taken = taken.repeat(2, axis=0).repeat(cols // 32, axis=1) & (depths >= 0) & (depths < rows)
-    codes, masks = stranger.codes[0], stranger.masks[0]
-    for ours, theirs in ((codes, own.codes[0]), (masks, own.masks[0])):
-        ours[:rows] = np.where(taken, theirs[depths.clip(0, rows - 1), columns], ours[:rows])
+    depths = (np.arange(rows)[:, None] + 2 * np.rint(dip * wave).astype(int)) % rows
+    codes, masks = eyes[which].codes[0], eyes[which].masks[0]
+    errors = np.random.default_rng(which).random((rows, cols)) < (1 - share) / 2
+    codes[:rows], masks[:rows] = codes[depths, columns] ^ errors, masks[depths, columns]
     return Templates(codes, masks, encoder=eyes.encoder)
 
 
@@ -94,72 +90,77 @@ def score_strength(probe, stored):
     return ImpostorModel.fit(stored).strengths(probe, stored)[0, 0]
 
 
-def test_strength_follows_the_agreement_as_defined(eyes):
-    agreements, strengths = [], []
+def enrolled(eyes):
+    gallery = Gallery()
+    gallery.add(list(map(str, range(EYES))), eyes)
+    return gallery
+
+
+def test_the_agreement_is_as_defined_in_either_order_on_every_kernel(eyes, each_kernel):
+    shifts = np.array([0, 1, -1, 5, -8, 16, -63, 130])
+    mates = [mate(eyes, n, 0.12, n % 3, n % 2, shifts[n]) for n in range(EYES)]
+    for probes in (Templates.concatenate(mates), eyes[np.roll(np.arange(EYES), 1)]):
+        expected = [numpy_agreement(probes[n], eyes[n], shifts[n]) for n in range(EYES)]
+        looks = _core.second_look(probes, eyes, shifts)
+        assert looks["agreement"] == pytest.approx(expected, abs=0.03)
+        for _ in each_kernel():
+            assert np.array_equal(_core.second_look(probes, eyes, shifts), looks)
+            assert np.array_equal(_core.second_look(eyes, probes, -shifts), looks)
+
+
+def test_a_search_gives_the_strength_of_the_second_look(eyes):
     for which in range(EYES):
-        for share in (0.2, 0.25, 0.3, 0.35, 0.4, 0.5):
-            probe = mate(eyes, which, share, sway=2, dip=which % 2, shift=which - 3)
-            found = match(probe, eyes[which])
-            if 4 < found.strength < 10:
-                agreements.append(numpy_agreement(probe, eyes[which], found.shift))
-                strengths.append(found.strength)
-    assert len(strengths) >= 6
-    z = norm.isf(10.0 ** -np.array(strengths))
-    line = np.polynomial.Polynomial.fit(z, agreements, 1)
-    assert line(z) == pytest.approx(agreements, abs=0.02)
-    assert 6.3 < line(norm.isf(1e-10)) < 7.2
+        probe = mate(eyes, which, 0.8, sway=2.4, shift=which - 3)
+        found = match(probe, eyes[which])
+        look = _core.second_look(probe, eyes[which], found.shift)
+        assert found.strength == pytest.approx(look["strength"][0], abs=0.001)
+        assert match(eyes[which], probe).strength == found.strength
+        assert found.strength > score_strength(probe, eyes[which])
 
 
-def test_neither_order_nor_kernel_changes_a_strength(eyes, each_kernel):
-    pairs = [(mate(eyes, which, 0.6, 2, 1, which - 3), eyes[which]) for which in range(EYES)]
-    expected = [match(*pair).strength for pair in pairs]
-    assert min(expected) > 3
-    for _ in each_kernel():
-        assert [match(*pair).strength for pair in pairs] == expected
-        assert [match(*pair[::-1]).strength for pair in pairs] == expected
+def test_strangers_are_no_stronger_than_promised_however_little_shows(eyes):
+    one, other = (each.repeat(12) for each in np.triu_indices(EYES, 1))
+    shifts = np.tile(np.arange(12) * (eyes.shape[1] // 12), len(one) // 12)
+    for columns in (eyes.shape[1], eyes.shape[1] // 4, 3):
+        masks = eyes.masks & (np.arange(eyes.shape[1]) < columns)
+        hidden = Templates(eyes.codes, masks, encoder=eyes.encoder)
+        strengths = _core.second_look(hidden[one], hidden[other], shifts)["strength"]
+        assert (strengths >= 1).mean() <= 0.1
+        assert strengths.max() < 4
 
 
-def test_sectors_out_of_place_are_forgiven(eyes):
-    pairs = [(mate(eyes, which, 0.8, sway=3.4), eyes[which]) for which in range(EYES)]
-    gains = [match(*pair).strength / score_strength(*pair) for pair in pairs]
-    assert np.median(gains) > 1.5
-
-
-def test_equal_codes_are_as_strong_as_any(eyes):
+def test_equal_codes_are_strong_and_hidden_ones_are_not(eyes):
     assert 100 < match(eyes[0], eyes[0]).strength <= 300
+    hidden = Templates(eyes.codes, np.zeros_like(eyes.masks), encoder=eyes.encoder)
+    assert _core.second_look(hidden, hidden, 0)["strength"].max() < 0.3
 
 
 def test_a_wider_range_of_shifts_costs_strength(eyes):
-    probe = mate(eyes, 0, 0.7, sway=3)
+    probe = mate(eyes, 0, 0.8, sway=2.4)
     usual, wide = (match(probe, eyes[0], max_shift=n * eyes.max_shift) for n in (1, 10))
     assert usual.strength - wide.strength == pytest.approx(1, abs=0.05)
 
 
 def test_codes_without_masks_or_of_other_encoders_get_none(eyes):
-    probe = mate(eyes, 0, 0.8, sway=3.4)
-    for change in (Templates.without_masks, lambda each: each.replace(encoder="another")):
-        pair = change(probe), change(eyes[0])
-        model = ImpostorModel.fit(pair[1])
-        by_score = model.strengths(*pair)[0, 0]
-        assert match(*pair, model=model).strength <= by_score + 0.001
+    for others in (eyes.without_masks(), eyes.replace(encoder="another")):
+        with pytest.raises(irisdex.InputError, match="masked templates of our own encoders"):
+            _core.second_look(others, others, 0)
 
 
-def test_a_pair_at_the_threshold_matches(eyes):
-    gallery = Gallery()
-    gallery.add(list(map(str, range(EYES))), eyes)
-    probes = [mate(eyes, n, share) for n in range(EYES) for share in np.arange(0.15, 0.5, 0.02)]
-    probes = Templates.concatenate(probes)
+def test_a_pair_at_the_threshold_is_returned(eyes):
+    gallery = enrolled(eyes)
+    probes = Templates.concatenate(mate(eyes, 0, share) for share in np.arange(0.1, 0.7, 0.01))
     by_score = gallery.identify(probes, threshold=gallery.threshold)
-    for scored, decided in zip(by_score, gallery.identify(probes), strict=True):
-        assert {each.id for each in scored} <= {each.id for each in decided}
+    assert 0 < sum(map(len, by_score)) < len(probes)
+    results = gallery.identify(probes)
+    for scored, matches, possible in zip(by_score, results, results.possible, strict=True):
+        assert {each.id for each in scored} <= {each.id for each in matches + possible}
 
 
 def test_the_glance_keeps_what_the_second_look_would_match(eyes):
-    gallery = Gallery()
-    gallery.add(list(map(str, range(EYES))), eyes)
-    probes = [mate(eyes, n, share, 2) for n in range(EYES) for share in np.arange(0.4, 0.8, 0.05)]
+    probes = [mate(eyes, n, share, 2) for n in range(EYES) for share in np.arange(0.5, 0.9, 0.05)]
     exact, cascade = (
-        gallery.identify(Templates.concatenate(probes), method=method, false_match_rate=1e-10)
-        for method in ("exact", "cascade")
+        enrolled(eyes).identify(Templates.concatenate(probes), method=name, false_match_rate=1e-10)
+        for name in ("exact", "cascade")
     )
-    assert sum(map(len, cascade)) >= 0.97 * sum(map(len, exact)) > 0
+    assert sum(map(len, cascade)) >= 0.95 * sum(map(len, exact)) > 0

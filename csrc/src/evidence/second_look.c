@@ -68,6 +68,28 @@ double ix_second_look(const ix_kernels *kernel, ix_encoder encoder, ix_rows prob
     return strength_of(encoder, agreement, max_shift);
 }
 
+irisdex_status irisdex_second_look(const char *encoder, const irisdex_templates *probes,
+                                   const irisdex_templates *references, const int32_t *shifts,
+                                   irisdex_look *out) {
+    ix_shape shape;
+    IX_TRY(ix_shape_of(probes, &shape));
+    IX_TRY(ix_require_shape(references, &shape));
+    IX_REQUIRE(probes->count == references->count && ((shifts && out) || !probes->count));
+    const ix_kernels *kernel = ix_kernel();
+    if (!kernel) return IRISDEX_INVALID;
+    ix_encoder known = ix_find_encoder(encoder, &shape);
+    if (known == IX_FOREIGN || !probes->masks || !references->masks) {
+        return ix_fail(IRISDEX_INVALID, "a second look needs masked templates of our own encoders");
+    }
+    for (size_t i = 0; i < probes->count; i++) {
+        double agreement = ix_aligned_agreement(
+            kernel, &GEOMETRIES[known], ix_template(probes, &shape, i),
+            ix_template(references, &shape, i), shifts[i] % (int32_t)shape.cols);
+        out[i] = (irisdex_look){agreement, strength_of(known, agreement, 0)};
+    }
+    return IRISDEX_OK;
+}
+
 /* Agreeing bits less differing ones in each of the glance's sectors. */
 static void count_leads(const ix_geometry *geometry, const ix_pair *pair, int32_t shift,
                         int16_t out[GLANCE_SECTORS]) {
