@@ -10,6 +10,7 @@
 #include "evidence/second_look.h"
 
 #define TURN 6.283185307179586
+#define FAINTEST 0.002 /* of contrasts, which keeps their logarithms finite */
 
 /* Weights of the rings. A lens leaves the innermost clear, and the inner ones more or less. */
 static const double INNERMOST[IX_RINGS] = {1, 1};
@@ -39,69 +40,72 @@ static double correlation(const ix_agreement_map *map, const double *weights) {
 
 /* ---- A printed lens: it agrees in the outer rings, and not beside the pupil ---- */
 
-/* The mean of two captures' signs of a print. Each is about 0 for a usual bare iris. */
-typedef struct {
-    double contrast, evenness, contrast_step, size, dilation;
-} print_signs;
-
-static print_signs signs_of_print(const ix_capture_record records[2]) {
-    print_signs mean = {0};
-    for (const ix_capture_record *each = records; each < records + 2; each++) {
-        double inner = fmax(each->inner_contrast, 0.002), outer = fmax(each->outer_contrast, 0.002);
-        mean.contrast += log(outer / 0.025) / 2;
-        mean.evenness += (each->outer_evenness - 0.31) / 2;
-        mean.contrast_step += log(outer / inner) / 2;
-        mean.size += log(each->iris.radius / 80) / 2;
-        mean.dilation += (each->pupil.radius / each->iris.radius - 0.4) / 2;
-    }
-    return mean;
+/* The logarithm of the outer ring's contrast over the inner ring's. */
+static double contrast_step(const ix_capture_record *record) {
+    return log(fmax(record->outer_contrast, FAINTEST) / fmax(record->inner_contrast, FAINTEST));
 }
 
-/* The inner rings must agree the better, the more the images look printed. Also where the iris is
- * large, since its inner rings are then its best, or the pupil wide, since a print then reaches
- * further into them. */
+/* How much an image looks printed, as the further correlation that its inner rings then need. */
+static double look_of_print(const ix_capture_record *record) {
+    /* On a small iris, contrast is as often noise, which both rings have alike. */
+    double large = ramp(record->iris.radius, 55, 90);
+    double contrast = log(fmax(record->outer_contrast, FAINTEST) / 0.025);
+    return (0.03 + 0.07 * large) * contrast + (0.22 - 0.04 * large) * contrast_step(record) +
+           (record->outer_evenness - 0.31);
+}
+
+/* A large iris shows its inner rings best, and a wide pupil pushes them under a print. */
+static double need_by_size(const ix_capture_record *record) {
+    double dilation = record->pupil.radius / record->iris.radius;
+    return 0.16 * log(record->iris.radius / 80) + 0.5 * (dilation - 0.4);
+}
+
 static double share_beyond_lens(const ix_agreement_map *map, const ix_capture_record records[2]) {
-    print_signs signs = signs_of_print(records);
+    const ix_capture_record *one = &records[0], *other = &records[1];
+    double first = look_of_print(one), second = look_of_print(other);
+    /* Strangers match only if both wear the lens, so one plainly bare iris clears the pair. */
+    double print = fmin((first + second) / 2, fmin(first, second) + 0.08);
     double outer = correlation(map, OUTER);
-    double needed = 0.2 + 0.25 * outer + 0.04 * signs.contrast + 0.75 * signs.evenness +
-                    0.135 * signs.contrast_step + 0.16 * signs.size + 0.5 * signs.dilation;
+    double needed = 0.21 + 0.28 * outer + print + (need_by_size(one) + need_by_size(other)) / 2;
     double margin = correlation(map, INNER) - needed;
 
-    /* Under a plain print, the innermost rings may still show who wears it. The lower their
-     * contrast beside the print's, the less of it can lie on them. */
-    double printed_share = fmin(exp(-2 * signs.contrast_step), 1);
-    double innermost_needed = 0.28 + printed_share * fmax(outer, 0);
+    /* Under a bold print, the innermost rings may still show who wears it. At most this share of
+     * their pattern's power can be the print's. */
+    double printed_share = fmin(exp(-contrast_step(one) - contrast_step(other)), 1);
+    double innermost_needed = 0.33 + printed_share * fmax(outer, 0);
     margin = fmax(margin, correlation(map, INNERMOST) - innermost_needed);
-    return ramp(margin, -0.03, 0.06);
+    return ramp(margin, -0.045, 0.045);
 }
 
-/* Without records, nothing but the bits can speak of a print. */
-static double share_beyond_unseen_lens(const ix_agreement_map *map, bool aligned) {
-    double outer = correlation(map, OUTER), inner = correlation(map, INNER);
-    double needed = aligned ? 0.1 + 0.3 * outer : 0.3 * outer;
-    return ramp(inner - fmin(needed, 0.3), -0.03, 0.03);
+/* Without records only the bits can show a print. Aligning adds some agreement everywhere. */
+static double share_beyond_unseen_lens(const ix_agreement_map *map, double gain_by_aligning) {
+    double needed = fmin(gain_by_aligning + 0.3 * correlation(map, OUTER), 0.3);
+    return ramp(correlation(map, INNER) - needed, -0.045, 0.045);
 }
 
 /* ---- A dirty camera: it agrees where the two codes were read from the same pixels ---- */
 
-/* The correlation that the dirt would give two codes from the very same pixels. */
+/* The most correlation that the dirt would give two codes from the very same pixels. */
 static double dirt_correlation(const ix_capture_record records[2]) {
     const ix_capture_record *one = &records[0], *other = &records[1];
-    double radius = (one->iris.radius + other->iris.radius) / 2;
-    int octave = radius < 128 ? 1 : IX_MAX(one->first_octave, other->first_octave);
+    int octave = IX_MAX(one->first_octave, other->first_octave);
     double fine = ix_fingerprint_correlation(one, other, octave);
     double middle = ix_fingerprint_correlation(one, other, octave + 1);
     double coarse = ix_fingerprint_correlation(one, other, octave + 2);
 
     /* The same skin in the same place agrees too, and mostly in the coarse octaves. */
     double scene = ix_scene_correlation(one, other), skin = fmax(scene - 0.5, 0);
-    fine -= 0.25 * skin, middle -= 0.8 * skin, coarse -= 1.3 * skin;
+    fine -= 0.42 * skin, middle -= 1.4 * skin, coarse -= 2.2 * skin;
 
-    /* The code is blind to dirt that is coarse beside the iris. */
-    double coarse_weight = ramp(ldexp(radius, -(octave + 2)), 7.5, 11);
-    double dirt = fmax(1.25 * (fine + middle), 1.2 * coarse_weight * coarse);
-    double same_picture = ramp(scene, 0.8, 0.9);
-    return fmin(fmax(dirt, 0), 0.75) * (1 - same_picture);
+    /* A small iris's code is read from finer detail, and is blind to the coarse octave. */
+    double radius = ldexp((one->iris.radius + other->iris.radius) / 2, 1 - octave);
+    double smallness = 80 / radius;
+    double by_finer = 1.1 * smallness * smallness * fine + 1.5 * smallness * middle;
+    double by_coarse = 1.3 * ramp(radius, 60, 88) * coarse;
+    double dirt = fmin(fmax(fmax(by_finer, by_coarse) + 0.02, 0), 1);
+
+    /* Copies of one picture share everything, and must match. */
+    return dirt * (1 - ramp(scene, 0.8, 0.9));
 }
 
 typedef struct {
@@ -153,7 +157,9 @@ static double share_of_any_codes(const ix_pair *pair) {
     if (!stored.masks) stored.masks = probe->all_usable;
     ix_agreement_map map;
     ix_map_rows(&probe->shape, ix_rolled(probe, pair->best.shift), stored, &map);
-    return share_beyond_unseen_lens(&map, false);
+    /* Another encoder may keep its first rows masked. */
+    if (ring_total(map.overlap, INNER) < 0.1 * ring_total(map.overlap, WHOLE)) return 1;
+    return share_beyond_unseen_lens(&map, 0);
 }
 
 double ix_own_share(ix_encoder encoder, const ix_pair *pair) {
@@ -169,7 +175,7 @@ double ix_own_share(ix_encoder encoder, const ix_pair *pair) {
     ix_capture_record records[2];
     if (!ix_read_capture_record(encoder, fixed.codes, &records[0]) ||
         !ix_read_capture_record(encoder, moved.codes, &records[1])) {
-        return share_beyond_unseen_lens(&map, true);
+        return share_beyond_unseen_lens(&map, 0.1);
     }
     double turns = (double)shift / geometry->cols;
     return fmin(share_beyond_lens(&map, records), share_beyond_dirt(&map, records, turns));

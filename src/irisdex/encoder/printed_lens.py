@@ -21,6 +21,7 @@ COVERED = (
 )
 
 _UNDER_LASHES = np.s_[150:234]  # Of 256 columns: the top third of the iris.
+_DARKEST = 16  # In a darker iris, rounding alone makes two grey levels.
 
 
 class Ring(NamedTuple):
@@ -50,13 +51,15 @@ class Rings(NamedTuple):
 
 
 def measure_rings(texture: Texture, pupil: Boundary, iris: Boundary) -> Rings:
-    """The figures of both rings. One that hardly shows gets those of a usual iris."""
+    """The figures of both rings. One that is hidden or very dark gets those of a usual iris."""
     halved = cv2.resize(texture.grey, (COLUMNS // 2, ROWS // 2), interpolation=cv2.INTER_AREA)
     brightness = cv2.log(np.maximum(halved, 0) + 4)
     depths = (np.arange(ROWS // 2) + 0.5) / (ROWS // 2)
     radii = np.interp(depths, (0, 1), (pupil.radius / iris.radius, 1))
     counted = texture.usable[::2, ::2] & ((depths > 0.06) & (radii < 0.94))[:, None]
     counted[:, _UNDER_LASHES] = False
+    if not counted.any() or halved[counted].mean() < _DARKEST:
+        return Rings(Ring(), Ring())
     weight = counted.astype(np.float32)
     local = blur_around(brightness * weight, 3.0, 3.0) / (blur_around(weight, 3.0, 3.0) + 1e-4)
     sizes = np.abs(brightness - local)
