@@ -2,7 +2,7 @@
 
     python training/train.py OUT.onnx
 
-Needs PyTorch and ONNX (the `train` dependency group). A released encoder's network never changes:
+Needs `pip install torch onnx`. A released encoder's network never changes:
 give a new network a new file name and a new encoder version.
 """
 

@@ -6,10 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import irisdex
 from irisdex import encoder
+from irisdex.synthetic import eye_image
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +122,21 @@ def test_inspect(run, eyes, tmp_path, monkeypatch):
     assert (good["refusal"], bool(good["quality"]), bool(bad["refusal"])) == (None, True, True)
     for name, image in {"a-inspect.png": "probes/a.png", "why.png": "blank.png"}.items():
         assert np.array_equal(Image.open(name), encoder.draw(eyes / image).picture[..., ::-1])
+
+
+def test_inspect_marks_the_figure_that_fails_in_each_eye(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blurred = Image.fromarray(eye_image(1)).filter(ImageFilter.GaussianBlur(6))
+    Image.fromarray(np.hstack([eye_image(0), blurred])).save("both.png")
+    right, left = run("inspect", "both.png", "--json").records
+    assert [(each["eye"], each["failed"]) for each in (right, left)] == [
+        ("R", []),
+        ("L", ["sharpness"]),
+    ]
+    assert left["quality"]["sharpness"] < left["limits"]["sharpness"]
+    (marked,) = (line for line in run("inspect", "both.png").stdout.splitlines() if "FAILS" in line)
+    assert "sharpness" in marked
+    assert f"at least {left['limits']['sharpness']:g}" in marked
 
 
 def test_manifest_and_pattern(run, eyes, gallery, tmp_path):

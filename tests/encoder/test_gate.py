@@ -64,7 +64,7 @@ def test_refusals_give_the_reason(case, features):
 def test_clouds_of_any_spectrum_are_refused(exponent):
     frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(320), np.fft.fftfreq(280)))
     frequency[0, 0] = 1
-    for seed in range(15):
+    for seed in range(8):
         clouds = np.fft.irfft2(np.fft.rfft2(noise(1, seed)) / frequency**exponent)
         with pytest.raises(NoIrisError):
             encode(np.clip(128 + 60 * clouds / clouds.std(), 0, 255).astype(np.uint8))

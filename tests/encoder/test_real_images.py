@@ -1,15 +1,21 @@
 """A slice of the accuracy benchmark, and other makers' sample images."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import irisdex
 from irisdex import NoIrisError, encode
 
+REAL_EYES = str(Path(__file__).parents[2] / "bench/real_eyes.py")
+
 
 @pytest.mark.parametrize("folder", ["iitd", "casia-interval", "casia-lamp"])
 def test_genuine_and_impostor_scores_are_apart(data, folder):
-    eyes = sorted((data / folder).glob("*/L"))[-20:]
+    tuning = runpy.run_path(REAL_EYES)["images"](folder, "tuning")
+    eyes = sorted({image.path.parent for image in tuning if image.path.parent.name == "L"})[-20:]
     paths = [path for eye in eyes for path in sorted(eye.iterdir())[::2][:4]]
     templates = irisdex.Templates.concatenate(map(encode, paths))
     scores = irisdex.compare(templates, templates).scores

@@ -1,7 +1,9 @@
 """Released encoders must keep making the codes that people were enrolled with."""
 
+import hashlib
 import json
 from dataclasses import asdict
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,11 @@ def assert_kept(then, now):
 def test_parameters_are_as_released(name):
     now = json.loads(json.dumps(asdict(ENCODERS[name])))
     assert_kept(json.loads((PINS / f"{name}.json").read_text()), now)
+
+
+def test_the_network_is_as_released():
+    weights = files("irisdex.encoder").joinpath("regions-1.onnx").read_bytes()
+    assert hashlib.sha256(weights).hexdigest().startswith("44d0f96696ff8c041b94cf31")
 
 
 def test_short_and_full_names_select_the_same_encoder():

@@ -29,7 +29,7 @@ class GuidedEyeFinder(EyeFinder):
     rough: EyeFinder = field(default_factory=lambda: EyeFinder(pupil=PupilFit(()), certain=0.24))
     network: RegionNetwork = field(default_factory=RegionNetwork)
     #: How many of the likeliest spots the network is asked about, while in doubt.
-    second_opinions: int = 4
+    second_opinions: int = 3
     #: The network looks again if its iris is off the middle of its view by this many iris radii.
     off_centre: float = 0.15
     #: How oval a pupil is, as a share of its radius, and how much of that is taken for a slant.
@@ -46,13 +46,13 @@ class GuidedEyeFinder(EyeFinder):
         _, rough = self.rough.among(pyramid, spots)
         best: tuple[float, Eye | None] = 0.0, None
         if rough is not None:
-            best = self.judged(pyramid, self._refit(pyramid, rough))
+            best = score, eye = self.judged(pyramid, self._refit(pyramid, rough))
+            if score < self.certain:  # The "iris" may be only a ring within the true one.
+                wider = replace(eye, iris=replace(eye.pupil, radius=1.5 * eye.iris.radius))
+                best = max(best, self.judged(pyramid, self._refit(pyramid, wider)), key=_score)
         for spot in spots[: self.second_opinions]:
-            if best[0] >= self.certain:
-                break
-            score, eye = self.judged(pyramid, self.fit(pyramid, spot))
-            if score > best[0]:
-                best = score, eye
+            if best[0] < self.certain:
+                best = max(best, self.judged(pyramid, self.fit(pyramid, spot)), key=_score)
         return best
 
     def _refit(self, pyramid: Pyramid, eye: Eye) -> Eye:
@@ -110,6 +110,10 @@ class GuidedEyeFinder(EyeFinder):
         return _supported_where_showing(iris, showing)
 
 
+def _score(judged: tuple[float, Eye | None]) -> float:
+    return judged[0]
+
+
 def _outline(regions: Regions, disc: Array) -> Boundary | None:
     """The ellipse around one of the network's discs; None if it sees no such disc."""
     moments = cv2.moments((disc > 0.5).view(np.uint8))
@@ -157,11 +161,14 @@ def _evenness(pyramid: Pyramid, regions: Regions, pupil: Boundary, iris: Boundar
     xs, ys = rays(pupil.x, pupil.y, np.r_[inner, outer], 32)
     grey = pyramid.sample(xs, ys, pupil.radius / 20)
     clear = (regions.showing(xs, ys) > 0.5) & pyramid.contains(xs, ys)
-    hole, ring = grey[:, :8][clear[:, :8]], np.sort(grey[clear[:, 8:].sum(axis=1) >= 7, 8:], axis=1)
+    clear_points = clear[:, 8:].sum(axis=1)
+    clearest = clear_points >= np.clip(np.sort(clear_points)[-3], 4, 7)
+    hole, ring = grey[:, :8][clear[:, :8]], np.sort(grey[clearest, 8:], axis=1)
     if hole.size < 20 or len(ring) < 2:
         return 0.0
     dark = quantile(hole, 0.25)
     level = quantile(np.maximum(ring[:, 1] - dark, 0) / np.maximum(ring[:, -2] - dark, 4), 0.5)
     # The dark rim around a pupil that glows is no pupil, though glints may cover some of one.
-    glowing = float((grey[:, :8] > quantile(ring, 0.9)).mean())
+    between_lids = regions.sample(regions.opening, xs, ys)[:, :8] > 0.5
+    glowing = float((grey[:, :8][between_lids] > quantile(ring, 0.9)).mean())
     return level * float(np.interp(glowing, (0.35, 0.7), (1, 0.3)))

@@ -98,7 +98,7 @@ def _figures(trace: Trace) -> Array:
         if name in trace.limits:
             _write(canvas, f"{trace.limits[name]:g}", edge, row, colour, right=True)
     row = len(canvas) // _LINE - 1
-    key = (_BOUNDARY, "pupil and iris", 24), (_LID, "eyelids", 200), (_MASK, "masked", 320)
+    key = (_BOUNDARY, "pupil and iris", 24), (_LID, "eyelids", 320), (_MASK, "masked", 200)
     for colour, name, left in key if trace.lids else key[::2]:
         canvas[row * _LINE + 6 : row * _LINE + 20, left : left + 24] = colour
         _write(canvas, name, left + 32, row)

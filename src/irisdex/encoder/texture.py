@@ -42,9 +42,8 @@ class Unwrap:
 
     #: Clearance from the upper and the lower lid, in iris radii.
     clearance: tuple[float, float] = (0.03, 0.02)
-    #: Deviations below the local grey at which a cell in the upper half is a lash; None if the
-    #: lashes are known already.
-    lash: float | None = 5.0
+    #: Deviations below the local grey at which a cell in the upper half is a lash.
+    lash: float = 5.0
     #: Deviations above the local grey at which a cell is a glint.
     glint: float = 5.0
     #: The lighting is the mean over about 8 times this many columns.
@@ -79,9 +78,8 @@ class Unwrap:
         overall = 1.48 * quantile(np.abs(residual[open_eye][::3]), 0.5) + 0.2
         by_row = 1.25 * np.abs(below).sum(axis=1) / (open_eye[:, half].sum(axis=1) + 1)
         spread = np.clip(blur(by_row.astype(np.float32)[:, None], 0, 3), overall, 2 * overall)
-        odd = residual > self.glint * spread
-        if self.lash is not None:
-            odd |= (residual < -self.lash * spread) & (ys < pupil.y)
+        upper = ys < pupil.y if half.start == 0 else ys > pupil.y
+        odd = (residual > self.glint * spread) | ((residual < -self.lash * spread) & upper)
         usable = open_eye & (cv2.dilate(odd.view(np.uint8), np.ones((3, 5), np.uint8)) == 0)
         detail = grey - _local_mean(grey, usable, self.reach)
         if isinstance(lids, Regions):

@@ -23,9 +23,9 @@ _STAGES_2 = (
     GuidedEyeFinder(),
     Destripe(),
     None,
-    Unwrap(clearance=(0.04, 0.04), lash=None, glint=8.0, reach=4.0, centring=(0.5, 0.6)),
+    Unwrap(clearance=(0.04, 0.04), lash=4.0, glint=8.0, reach=4.0, centring=(0.5, 0.6)),
     Gate(
-        eye_likeness=17.0, usable_iris_area=20.0, uprightness=50.0, roundness=72.0, sharpness=36.0
+        eye_likeness=17.0, usable_iris_area=26.0, uprightness=50.0, roundness=72.0, sharpness=36.0
     ),
 )
 _LEVEL_2 = Level(tolerated=0.0, share=0.5, most=6.0, steep=12.0)
