@@ -2,6 +2,7 @@ import base64
 import json
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -199,3 +200,10 @@ def test_no_option_is_ignored(labelled, tmp_path, options, message):
     irisdex.save(tmp_path / "set.npz", labelled(3)[1])
     result = run(tmp_path / "set.npz", "--out", tmp_path / "out", *options)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert json.loads(Path("report/report.json").read_text())["misses"]["one_eye"]["trials"] == 300

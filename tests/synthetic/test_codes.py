@@ -132,3 +132,11 @@ def test_bad_arguments_are_named(call, message):
 def test_codes_need_no_opencv():
     program = "import sys, irisdex.synthetic as s; s.splice(s.recapture(s.codes(2)), 2)\n"
     subprocess.run([sys.executable, "-c", program + "assert 'cv2' not in sys.modules"], check=True)
+
+
+def test_recapture_keeps_rows_without_iris_masked():
+    eyes = codes(3)
+    masks = eyes.masks
+    masks[:, -2:] = False
+    again = recapture(Templates(eyes.codes, masks))
+    assert again.masks.any(2).tolist() == [[True] * 18 + [False] * 2] * 3

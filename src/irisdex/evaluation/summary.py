@@ -50,7 +50,7 @@ def _missed(label: str, rate: MissRate | None, trials: str) -> Iterator[str]:
         yield f"  {label:<10}not measured: it needs two captures of each eye, labelled L and R"
         return
     yield f"  {label:<10}{percent(rate.rate)} (95% interval {_interval(rate)})"
-    causes = f"; {rate.possible:,} possible, {rate.refused:,} refused" if rate.missed else ""
+    causes = f"; {rate.possible:,} possible, {rate.refused:,} refused"
     people = len(rate.by_person)
     yield f"{'':12}{rate.missed:,} of {rate.trials:,} {trials} of {people:,} people{causes}"
 

@@ -89,7 +89,8 @@ def recapture(
         old = templates[block]
         shared = old.masks
         if usable is not None:
-            visible = eyelids(lids, size, shape)
+            # A row that is wholly masked holds no iris, as the default encoder's last rows.
+            visible = eyelids(lids, size, shape) & shared.any(-1, keepdims=True)
             usable[block] = _pack(_roll(visible, shifts[block]))
             shared &= visible
         noise = responses.draw(texture, size)
