@@ -37,7 +37,8 @@ static void mark_other_eyes(const table *all, ix_person person, size_t one, bool
         other[i] = i != one;
         if (i == one) continue;
         irisdex_comparison best = ix_compare_one(all->rolled, person.templates[i]);
-        other[i] = ix_weigh(all->judge, all->rolled, person.templates[i], best).strength < SAME_EYE;
+        /* Whatever makes two templates alike, dirt and print too, makes their errors go together. */
+        other[i] = ix_weigh(all->judge, all->rolled, person.templates[i], best).apparent < SAME_EYE;
     }
 }
 

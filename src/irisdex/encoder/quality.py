@@ -96,8 +96,8 @@ class Gate:
             )
         if short:
             return (
-                "no iris texture: the ring around the pupil is plain or shows only noise; "
-                "capture a real eye, well lit in near-infrared"
+                "no iris texture: the ring around the pupil is plain or shows only noise "
+                "or dirt; clean the camera, and capture a real eye, well lit in near-infrared"
             )
         return None
 
