@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from common import firsts, generated, seconds
 
-from irisdex import Gallery, Templates, _core, sources, synthetic
+from irisdex import Gallery, Templates, _core, flaws, sources, synthetic
 from irisdex.papers.finders import TreeFinder
 
 MOST_POINTS_LOST, MOST_COMPARISONS, LEAST_SPEED_UP = 2, 0.5, 8
@@ -26,7 +26,7 @@ TIMED = 40
 def read(source, leave_out=()):
     """Class labels and templates, less the degenerate ones that a gallery refuses."""
     data = sources.read_labelled(source, leave_out=leave_out)
-    usable = _core.find_flaws(data.templates) == 0
+    usable = ~np.isin(np.arange(len(data.ids)), list(flaws(data.templates)))
     return np.array(data.classes)[usable], data.templates[usable]
 
 

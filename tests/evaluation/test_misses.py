@@ -66,6 +66,21 @@ def test_misses_are_those_of_single_searches(hard, size):
     assert found.one_eye.possible > 0 and found.two_eyes.rate < found.one_eye.rate < 1
 
 
+def test_misses_are_those_of_a_gallery_that_is_really_so_large(hard):
+    ids, templates = hard
+    gallery = irisdex.Gallery()
+    gallery.add([f"other {at}" for at in range(4000)], synthetic.codes(4000, seed=1))
+    gallery.add(templates.names, templates)
+    results = gallery.identify(templates, k=None, model=model_of(*hard))
+    found = sum(
+        match.id < name and match.id[:-1] == name[:-1]
+        for name, matches in zip(templates.names, results, strict=True)
+        for match in matches
+    )
+    rate = evaluate(ids, templates, gallery_size=len(gallery), methods=[]).misses.one_eye
+    assert results.work < 0.2 and 0 < rate.missed == rate.trials - found
+
+
 def test_a_threshold_decides_by_the_score(hard, numpy_compare):
     ids, templates = hard
     found = evaluate(ids, templates, threshold=0.35, normalise=False, methods=[]).misses

@@ -83,6 +83,8 @@ def evaluate(
     data = LabelledSet(ids, templates, max_shift, bool(normalise), threads)
     protocol = Protocol(data)
     failure_rate = len(failures) / (len(failures) + len(data))
+    member_trials = MemberTrials(data, failures, gallery_size, threshold)
+    false_matches = FalseMatchCounter(data, member_trials.false_match_rate())
     with Gallery() as gallery:
         trial = MethodTrial(data, protocol, gallery, distractors)
         cut = trial.default_threshold() if threshold is None else threshold
@@ -104,8 +106,6 @@ def evaluate(
             advance(int(tile.counted.sum()))
         verification = pairs.figures(cut, 1 - failure_rate)
 
-        member_trials = MemberTrials(data, failures, gallery_size, threshold)
-        false_matches = FalseMatchCounter(data, member_trials.false_match_rate())
         for first, second, strengths in strong_pairs(data, advance):
             false_matches.add(first, second, strengths)
             if threshold is None:

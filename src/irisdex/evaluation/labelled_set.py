@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex import Gallery, ImpostorModel, InputError, Templates, compare, verify
+from irisdex import Gallery, ImpostorModel, InputError, Templates, compare, flaws, verify
 from irisdex.evaluation.results import Omission
 from irisdex.gallery import Results
 from irisdex.sources import Options
@@ -74,11 +74,10 @@ class LabelledSet:
         self.max_shift = templates.max_shift if max_shift is None else max_shift
         self.normalise, self.threads = normalise, threads
 
-        with Gallery() as empty:
-            flaws = empty.identify(self.templates).errors
-        self.unusable = [Omission(self.names[at], reason) for at, reason in flaws.items()]
+        reasons = flaws(self.templates)
+        self.unusable = [Omission(self.names[at], reason) for at, reason in reasons.items()]
         self.usable = np.ones(len(self), bool)
-        self.usable[list(flaws)] = False
+        self.usable[list(reasons)] = False
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -86,13 +85,7 @@ class LabelledSet:
     @cached_property
     def model(self) -> ImpostorModel:
         """That of a gallery of these people. The trials' own galleries hold too few of them."""
-        return ImpostorModel.fit(self.templates[self.usable], self.people[self.usable])
-
-    def gallery_of(self, positions: Positions) -> Gallery:
-        """A gallery in which each of these templates has its position as its id."""
-        gallery = Gallery()
-        gallery.add(list(map(str, positions.tolist())), self.templates[positions])
-        return gallery
+        return ImpostorModel.fit(self.templates, self.people)
 
     def search(self, gallery: Gallery, probes: Positions, **options: Any) -> Results:
         """`Gallery.identify`, returning every match."""

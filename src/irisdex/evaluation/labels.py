@@ -35,8 +35,7 @@ class MatchGroups:
         first, second, scores = tile.rows[down], tile.cols[across], tile.scores[down, across]
         usable = data.usable[first] & data.usable[second]
         mated = data.labels[first] == data.labels[second]
-        if (joined := usable & mated).any():
-            self.join(first[joined], second[joined])
+        self.join(first[usable & mated], second[usable & mated])
         crossed = usable & ~mated
         first, second, scores = first[crossed], second[crossed], scores[crossed]
         for own, other in ((first, second), (second, first)):
@@ -46,8 +45,9 @@ class MatchGroups:
 
     def join(self, first: Positions, second: Positions) -> None:
         """Note that these pairs, each within one class, match."""
-        merged = group_positions(len(self.group), self.group[first], self.group[second])
-        self.group = merged[self.group]
+        if len(first):
+            merged = group_positions(len(self.group), self.group[first], self.group[second])
+            self.group = merged[self.group]
 
 
 def find_suspects(data: LabelledSet, links: MatchGroups, threshold: float) -> list[Suspect]:

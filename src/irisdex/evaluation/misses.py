@@ -82,7 +82,8 @@ class MemberTrials:
         if self._threshold is not None:
             return None
         one = np.flatnonzero(self._data.usable)[:1]
-        with self._data.gallery_of(one) as gallery:
+        with Gallery() as gallery:
+            gallery.add("anyone", self._data.templates[one])
             strength = self._data.search(gallery, one, **self._decision).strength
         return float(f"{10**-strength:.6g}")
 
