@@ -7,11 +7,12 @@ The impostors are taken under several conditions: each set alone and all pooled;
 one side's removed and with both removed; at the usual shift range, at none and at twice the usual.
 
 `fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
-every condition, as far out as it has 30 pairs, and whose tail is no lighter than that of the pooled
+every condition, as far out as it has enough pairs, and whose tail is no lighter than that of the pooled
 pairs. The tail then gets a safety margin. `check` fails if, under any condition and at any rate
 that promises at least one false match, there are more than promised.
 """
 
+import functools
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -25,13 +26,15 @@ from scipy.optimize import brentq, linprog
 from scipy.stats import norm
 
 import irisdex
-from irisdex import ImpostorModel
+from irisdex import ImpostorModel, Templates
 
 LEAST_PAIRS = 30
 TAIL_MARGIN = 0.005
 SHIFT_RATES = np.arange(0.08, 0.5, 0.01)
 LEVELS = np.arange(1, 9)  # strengths that are checked
 LAGS = 16
+# Whether the probe and the reference keep their masks.
+MASKS = {"both": (True, True), "one": (False, True), "none": (False, False)}
 
 cache_option = click.option(
     "--cache", type=click.Path(path_type=Path), help="A template set to keep the encodings in."
@@ -45,15 +48,15 @@ class Condition(NamedTuple):
 
 
 def comparisons(eyes):
-    """Each block of pairs under each condition: (probes, references, max_shift, which pairs)."""
-    masked, bare = eyes.templates, eyes.templates.without_masks()
-    sides = {"both": (masked, masked), "one": (bare, masked), "none": (bare, bare)}
-    usual = masked.max_shift
-    for max_shift, step in ((usual, 1), (0, 1), (2 * usual, 3)):
-        for masks, (probes, references) in sides.items():
+    """Blocks of pairs: (masks, max_shift, rows, columns, which pairs are in each condition)."""
+    usual = eyes.templates.max_shift
+    # To save time, the rarer conditions take only every so many probes.
+    steps = {usual: (1, 5, 2), 0: (3, 10, 5), 2 * usual: (6, 20, 12)}
+    for max_shift, each_step in steps.items():
+        for masks, step in zip(MASKS, each_step, strict=True):
             for rows, columns, chosen in impostor_pairs.blocks(eyes, step):
                 pairs = {Condition(name, masks, max_shift): each for name, each in chosen.items()}
-                yield probes, references, rows, columns, max_shift, pairs
+                yield masks, max_shift, rows, columns, pairs
 
 
 class Autocorrelations:
@@ -75,50 +78,77 @@ class Autocorrelations:
         across = [self._at(row * cols) * np.sqrt(2 / (1 - row / rows)) for row in apart]
         self.along, self.across = np.transpose(along), np.transpose(across)
 
-    def _at(self, lag):
+        redundancy = 1 + np.square(self.along).sum(axis=1)
+        lasting = [
+            [self._agreement(down * cols + cols // 8 * n // 6, redundancy) for n in (3, 4, 5)]
+            for down in (0, 2)
+        ]
+        self.flat = np.min(lasting, axis=1).max(axis=0).clip(0)
+
+    def _counts(self, lag):
         both = self._masks[:, lag:] & self._masks[:, :-lag]
         differ = both & (self._codes[:, lag:] ^ self._codes[:, :-lag])
-        overlap, differing = (
-            np.bitwise_count(np.packbits(x, 1)).sum(1, int) for x in (both, differ)
-        )
+        return (np.bitwise_count(np.packbits(each, 1)).sum(1, int) for each in (both, differ))
+
+    def _at(self, lag):
+        overlap, differing = self._counts(lag)
         return (overlap - 2 * differing - overlap * self.bias**2) / self._usable
+
+    def _agreement(self, lag, redundancy):
+        overlap, differing = self._counts(lag)
+        return 1 - 2 * differing / overlap - np.sqrt(redundancy / overlap)
 
 
 def standardised(found, a, b, rows, columns):
-    mean = 0.5 * np.outer(a.bias[rows], b.bias[columns]) * np.sqrt(found.overlaps / a.bits)
+    biases = np.outer(a.bias[rows], b.bias[columns])
+    flats = np.sqrt(np.outer(a.flat[rows], b.flat[columns]))
+    mean = 0.5 * np.maximum(biases, flats) * np.sqrt(found.overlaps / a.bits)
     along = 1 + np.maximum(a.along[rows] @ b.along[columns].T, 0)
     across = 1 + np.maximum(a.across[rows] @ b.across[columns].T, 0)
-    return (0.5 - found.scores - np.maximum(mean, 0)) / np.sqrt(0.25 * along * across / a.bits)
+    return (0.5 - found.scores - mean) / np.sqrt(0.25 * along * across / a.bits)
 
 
-def upper_quantiles(counts, edges):
+def upper_quantiles(counts, step, least_pairs):
     """(share, the value that it passes) for shares of 0.1, 0.03, 0.01 and so on."""
     passing = np.cumsum(counts[::-1])[::-1]
     shares = 10 ** -np.arange(1, 9, 0.5)
-    shares = shares[shares * passing[0] >= LEAST_PAIRS]
-    return [(share, edges[np.argmax(passing <= share * passing[0])]) for share in shares]
+    shares = shares[shares * passing[0] >= least_pairs]
+    return [(share, step * np.argmax(passing <= share * passing[0])) for share in shares]
 
 
-def measure_quantiles(eyes, threads):
-    """For each condition, those of the standardised similarity and of the plain one."""
+def least_pairs(eyes, name):
+    """More than the captures of just two eyes can make. A person has two eyes, both mirrored."""
+    people = eyes.people if name == "pooled" else eyes.people[eyes.sets == name]
+    return max(LEAST_PAIRS, (len(people) / len(set(people)) / 4) ** 2)
+
+
+def measure_quantiles(eyes, spare_rows, threads):
+    """For each condition, those of the standardised similarity and of the plain one.
+
+    Spare rows, which hold no iris, stay hidden here. The model takes them to agree in full.
+    """
     steps, bins = (1 / 256, 1 / 32768), 16384
     counts = defaultdict(lambda: np.zeros((2, bins), int))
-    known = {}
-    for probes, references, rows, columns, max_shift, pairs in comparisons(eyes):
-        for each in (probes, references):
-            if id(each) not in known:
-                known[id(each)] = Autocorrelations(each)
+
+    @functools.cache
+    def prepared(masked):
+        templates = eyes.templates if masked else eyes.templates.without_masks()
+        scored = Templates(templates.codes, templates.masks & ~spare_rows[:, None])
+        return scored, Autocorrelations(templates)
+
+    for masks, max_shift, rows, columns, pairs in comparisons(eyes):
+        (probes, a), (references, b) = map(prepared, MASKS[masks])
         found = irisdex.compare(probes[rows], references[columns], max_shift, threads=threads)
-        values = (
-            standardised(found, known[id(probes)], known[id(references)], rows, columns),
-            0.5 - found.scores,
-        )
+        values = standardised(found, a, b, rows, columns), 0.5 - found.scores
         for kind, step in enumerate(steps):
             binned = np.clip(values[kind] / step, 0, bins - 1).astype(np.int16)
             for condition, chosen in pairs.items():
                 counts[condition][kind] += np.bincount(binned[chosen], minlength=bins)
     return [
-        {key: upper_quantiles(each[kind], np.arange(bins) * step) for key, each in counts.items()}
+        {
+            condition: upper_quantiles(each[kind], step, least_pairs(eyes, condition.eyes))
+            for condition, each in counts.items()
+        }
         for kind, step in enumerate(steps)
     ]
 
@@ -181,17 +211,24 @@ def main():
 @cache_option
 @click.option("--threads", type=int)
 def fit(encoder, cache, threads):
-    standard, plain = measure_quantiles(impostor_pairs.encoded(encoder, "tuning", cache), threads)
+    eyes = impostor_pairs.encoded(encoder, "tuning", cache)
+    spare_rows = ~eyes.templates.masks.any(axis=(0, 2))
+    print_entry(encoder, *measure_quantiles(eyes, spare_rows, threads), 0.5 * spare_rows.mean())
+
+
+def print_entry(encoder, standard, plain, offset):
     usual = those(standard, "both", eyes="pooled")
     shift_rate = min(SHIFT_RATES, key=lambda rate: best_curve(usual, rate)[1])
     curves = {
         "masked": covering_curve(those(standard, "both", "one"), shift_rate),
         "unmasked": covering_curve(those(standard, "none"), shift_rate),
-        "threshold": covering_curve(plain, shift_rate),
+        "masked_group": covering_curve(those(plain, "both", "one"), shift_rate),
+        "unmasked_group": np.add(covering_curve(those(plain, "none"), shift_rate), (offset, 0, 0)),
         "typical": best_curve(those(plain, "both", eyes="pooled"), shift_rate)[0],
     }
     print(f"    [IX_{encoder.removeprefix('irisdex-').upper().replace('-', '_')}] = {{")
     print(f"        .shift_rate = {shift_rate:.2f},")
+    print(f"        .unmasked_offset = {offset:.4g},")
     for name, curve in curves.items():
         print(f"        .{name} = {{{', '.join(f'{figure:.4g}' for figure in curve)}}},")
     print("    },")
@@ -205,10 +242,12 @@ def fit(encoder, cache, threads):
 @click.option("--every-condition", is_flag=True, help="Also list those that keep the promise.")
 def check(encoder, part, cache, threads, every_condition):
     eyes = impostor_pairs.encoded(encoder, part, cache)
-    model = ImpostorModel.fit(eyes.templates[:1])
+    templates = {True: eyes.templates, False: eyes.templates.without_masks()}
     totals = defaultdict(int)
     measured = defaultdict(lambda: np.zeros((2, len(LEVELS)), int))
-    for probes, references, rows, columns, max_shift, pairs in comparisons(eyes):
+    for masks, max_shift, rows, columns, pairs in comparisons(eyes):
+        probes, references = (templates[masked] for masked in MASKS[masks])
+        model = ImpostorModel.fit(references[:1])
         block = probes[rows], references[columns]
         strengths = model.strengths(*block, max_shift=max_shift, threads=threads)
         scores = irisdex.compare(*block, max_shift, threads=threads).scores

@@ -14,7 +14,7 @@ from irisdex.errors import NoIrisError
 from irisdex.formats.images import read_image
 
 GENERATED_EYES = 700
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 128
 
 
 class Eyes(NamedTuple):

@@ -41,6 +41,28 @@ static void correlate_across(const excerpt *code, ix_ring ring, float out[IX_LAG
     }
 }
 
+/* The least agreement, less one standard error, at three lags that no filter spans. */
+static double lasting_agreement(const excerpt *code, ix_ring ring, uint32_t rows_down,
+                                double redundancy) {
+    double least = 1;
+    for (uint32_t sixths = 3; sixths <= 5 && least > 0; sixths++) {
+        uint32_t columns = ring.far * sixths / 6, lag = rows_down * ring.cols + columns;
+        if (!columns || lag >= code->bits / 2) return 0;
+        ix_count count = code->kernel->count_lagged(code->rows, code->rows, lag, code->bits);
+        double overlap = IX_MAX(count.overlap, 1);
+        double agreement = (count.overlap - 2.0 * count.differing) / overlap;
+        least = fmin(least, agreement - sqrt(redundancy / overlap));
+    }
+    return fmax(least, 0);
+}
+
+/* A smooth code's own correlations can hide a flat part along a row, but less so two rows down.
+ * One row down would be another filter's, in encoders that interleave two. */
+static double flat_share(const excerpt *code, ix_ring ring, double redundancy) {
+    return fmax(lasting_agreement(code, ring, 0, redundancy),
+                lasting_agreement(code, ring, 2, redundancy));
+}
+
 static bool hides_nothing(const ix_shape *shape, const uint8_t *mask) {
     if (!mask) return true;
     for (size_t i = 0; i < shape->bits / 8; i++) {
@@ -69,6 +91,7 @@ void ix_autocorrelate(const ix_kernels *kernel, const ix_shape *shape, ix_rows c
     excerpt examined = {kernel, copy, part.bits, usable, bias};
     correlate_along(&examined, ix_ring_of(shape), out->along);
     correlate_across(&examined, ix_ring_of(shape), out->across);
+    out->flat = flat_share(&examined, ix_ring_of(shape), ix_column_redundancy(out, out));
 }
 
 /* Four running sums in a fixed order: quick, and the same on every CPU. */
@@ -87,7 +110,8 @@ double ix_column_redundancy(const ix_autocorrelation *a, const ix_autocorrelatio
 
 ix_pair_moments ix_moments_of(const ix_autocorrelation *a, const ix_autocorrelation *b,
                               uint32_t overlap, uint32_t bits) {
-    double mean = 0.5 * a->bias * b->bias * sqrt((double)overlap / bits);
+    double constant = fmax(a->bias * b->bias, sqrt(a->flat * b->flat));
+    double mean = 0.5 * constant * sqrt((double)overlap / bits);
     double variance = 0.25 * ix_column_redundancy(a, b) * redundancy(a->across, b->across) / bits;
-    return (ix_pair_moments){IX_MAX(mean, 0), sqrt(variance), a->unmasked && b->unmasked};
+    return (ix_pair_moments){mean, sqrt(variance), a->unmasked && b->unmasked};
 }

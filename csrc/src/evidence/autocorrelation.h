@@ -4,10 +4,13 @@
  * bits, and its autocorrelation r(lag) is the mean product of bits that lie `lag` apart, less the
  * bias squared. The similarity, 0.5 - score, of unrelated codes a and b at one shift then has
  *
- *     mean     = 0.5 * bias_a * bias_b * sqrt(overlap / bits)
+ *     mean     = 0.5 * max(bias_a * bias_b, sqrt(flat_a * flat_b)) * sqrt(overlap / bits)
  *     variance = 0.25 * redundancy / bits
  *
- * where the redundancy, the number of bits that are worth one independent bit, is the sum of
+ * A code's flat share is the part of it that is constant over long stretches, as under a lid or a
+ * glare. Two codes' flat parts are taken to lie in the same place.
+ *
+ * The redundancy, the number of bits that are worth one independent bit, is the sum of
  * r_a(lag) * r_b(lag) over all lags (Bartlett's formula). It is taken as the sum along the rows
  * times the sum across them. What that leaves out is much the same for all of an encoder's codes,
  * and is part of the impostor model's spread. */
@@ -21,7 +24,7 @@
 typedef struct {
     /* Scaled so that the redundancy in a direction is 1 + the dot product of two codes' arrays. */
     float along[IX_LAGS], across[IX_LAGS];
-    double bias;
+    double bias, flat;
     bool unmasked; /* it has no mask, or one that hides nothing */
 } ix_autocorrelation;
 
