@@ -7,8 +7,8 @@ The impostors are taken under several conditions: each set alone and all pooled;
 one side's removed and with both removed; at the usual shift range, at none and at twice the usual.
 
 `fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
-every condition, as far out as it has enough pairs, and whose tail is no lighter than that of the pooled
-pairs. The tail then gets a safety margin. `check` fails if, under any condition and at any rate
+every condition, as far out as it has enough pairs, and has at least the spread and the tail of the
+pooled pairs. The tail then gets a safety margin. `check` fails if, under any condition and at any rate
 that promises at least one false match, there are more than promised.
 """
 
@@ -80,8 +80,8 @@ class Autocorrelations:
 
         redundancy = 1 + np.square(self.along).sum(axis=1)
         lasting = [
-            [self._agreement(down * cols + cols // 8 * n // 6, redundancy) for n in (3, 4, 5)]
-            for down in (0, 2)
+            [self._agreement(down + columns * n // 6, redundancy) for n in (3, 4, 5)]
+            for down, columns in ((0, cols // 2), (2 * cols, cols // 8))
         ]
         self.flat = np.min(lasting, axis=1).max(axis=0).clip(0)
 
@@ -183,16 +183,13 @@ def best_curve(quantiles, shift_rate):
 def covering_curve(quantiles, shift_rate):
     """The curve is linear in (centre, spread, spread * tail), so a linear program finds it."""
     pooled = {key: each for key, each in quantiles.items() if key.eyes == "pooled"}
-    least_tail = max(
-        best_curve({key: pooled[key] for key in pooled if key.masks == masks}, shift_rate)[0][2]
-        for masks in {key.masks for key in pooled}
-    )
+    (_, least_spread, least_tail), _ = best_curve(pooled, shift_rate)
     z, values = points(quantiles, shift_rate)
     centre, spread, curving = linprog(
         np.vander([2.5, 4.5, 6.5], 3, increasing=True).sum(axis=0),
         np.vstack([-np.vander(z, 3, increasing=True), [0, least_tail, -1]]),
         [*-values, 0],
-        bounds=[(None, None), (0, None), (0, None)],
+        bounds=[(None, None), (least_spread, None), (0, None)],
     ).x
     return centre, spread, curving / spread + TAIL_MARGIN
 

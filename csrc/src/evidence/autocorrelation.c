@@ -41,13 +41,13 @@ static void correlate_across(const excerpt *code, ix_ring ring, float out[IX_LAG
     }
 }
 
-/* The least agreement, less one standard error, at three lags that no filter spans. */
-static double lasting_agreement(const excerpt *code, ix_ring ring, uint32_t rows_down,
+/* The least agreement, less one standard error, at 3, 4 and 5 sixths of `columns` past `down`. */
+static double lasting_agreement(const excerpt *code, uint32_t down, uint32_t columns,
                                 double redundancy) {
     double least = 1;
     for (uint32_t sixths = 3; sixths <= 5 && least > 0; sixths++) {
-        uint32_t columns = ring.far * sixths / 6, lag = rows_down * ring.cols + columns;
-        if (!columns || lag >= code->bits / 2) return 0;
+        uint32_t lag = down + columns * sixths / 6;
+        if (lag == down || lag >= code->bits / 2) return 0;
         ix_count count = code->kernel->count_lagged(code->rows, code->rows, lag, code->bits);
         double overlap = IX_MAX(count.overlap, 1);
         double agreement = (count.overlap - 2.0 * count.differing) / overlap;
@@ -56,11 +56,11 @@ static double lasting_agreement(const excerpt *code, ix_ring ring, uint32_t rows
     return fmax(least, 0);
 }
 
-/* A smooth code's own correlations can hide a flat part along a row, but less so two rows down.
- * One row down would be another filter's, in encoders that interleave two. */
+/* No filter spans these lags. A patch's go two rows down, as encoders interleave two filters. */
 static double flat_share(const excerpt *code, ix_ring ring, double redundancy) {
-    return fmax(lasting_agreement(code, ring, 0, redundancy),
-                lasting_agreement(code, ring, 2, redundancy));
+    double whole_rows = lasting_agreement(code, 0, ring.cols / 2, redundancy);
+    double patch = lasting_agreement(code, 2 * ring.cols, ring.far, redundancy);
+    return fmax(whole_rows, patch);
 }
 
 static bool hides_nothing(const ix_shape *shape, const uint8_t *mask) {

@@ -13,10 +13,11 @@
 #define MOST_WORK 1e9 /* codes squared times bits; very long codes get a smaller sample */
 #define TURNED_COPIES 128
 
-/* One eye may be enrolled under several ids. Two codes are taken for one eye if they agree beyond
- * chance, and either closely or only once one is shifted: a sensor's pattern needs no shift. */
-#define BEYOND_CHANCE 5.0 /* spreads */
+/* One eye may be enrolled under several ids. Two codes are taken for one eye if they agree closely
+ * and beyond chance; or faintly, but only once one is shifted, which a sensor's pattern needs not. */
 #define CLOSELY 0.14      /* similarity */
+#define BEYOND_CHANCE 5.0 /* spreads */
+#define FAINTLY 3.75      /* spreads */
 #define SUSPECT 2.0       /* spreads at shift 0; a pair within them does no harm, whatever it is */
 
 /* But many codes that are all about equally alike share a pattern. One eye's captures vary more. */
@@ -196,18 +197,24 @@ static bool all_share_a_pattern(const ix_sample_codes *sample, const unturned_pa
            ix_quartile_deviation(&all) < PATTERN_SPREADS * spread;
 }
 
-static bool repeats_an_eye(const ix_sample_codes *sample, ix_probe *probe, size_t i,
-                           const unturned_pair *with_earlier, ix_curve turned) {
+static void mark_repeats_of(const ix_sample_codes *sample, ix_probe *probe, size_t i,
+                            const unturned_pair *with_earlier, ix_curve turned, bool *repeated) {
     ix_probe_set(probe, code_at(sample, i));
     for (size_t j = 0; j < i; j++) {
+        if (repeated[i] && repeated[j]) continue;
         if (fabs(with_earlier[j].standardised - turned.centre) < SUSPECT * turned.spread) continue;
         irisdex_comparison best = ix_compare_one(probe, code_at(sample, j));
-        ix_count count = {best.differing, best.overlap};
-        if (standardised(sample, i, j, count) < ix_curve_at(turned, BEYOND_CHANCE)) continue;
         double similarity = 0.5 - best.score;
-        if (similarity > CLOSELY || with_earlier[j].similarity < similarity / 2) return true;
+        double value = standardised(sample, i, j, (ix_count){best.differing, best.overlap});
+        if (similarity > CLOSELY && value > ix_curve_at(turned, BEYOND_CHANCE)) {
+            repeated[i] = true;
+        } else if (with_earlier[j].similarity < similarity / 2 &&
+                   value > ix_curve_at(turned, FAINTLY)) {
+            /* Few of an eye's poor captures are ever paired up, so both go. The first code stays. */
+            repeated[i] = true;
+            repeated[j] = j > 0;
+        }
     }
-    return false;
 }
 
 static irisdex_status find_repeats(const ix_sample_codes *sample, const unturned_pair *pairs,
@@ -220,7 +227,7 @@ static irisdex_status find_repeats(const ix_sample_codes *sample, const unturned
     ix_probe probe;
     irisdex_status status = ix_probe_init(&probe, &sample->shape, &options);
     for (size_t i = 1; i < sample->count && !status; i++) {
-        repeated[i] = repeats_an_eye(sample, &probe, i, pairs + pairs_before(i), turned);
+        mark_repeats_of(sample, &probe, i, pairs + pairs_before(i), turned, repeated);
     }
     ix_probe_free(&probe);
     return status;
