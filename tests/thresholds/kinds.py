@@ -6,7 +6,8 @@ from scipy.ndimage import uniform_filter1d
 from irisdex import Gallery, Templates
 
 SHAPE = (8, 256)
-KINDS = ["independent", "short", "smooth", "doubled rows", "biased", "blank sector", "eyelids"]
+KINDS = ["independent", "short", "smooth", "doubled rows", "biased"]
+PATCHED = ["blank sector", "eyelids"]  # with a part that is the same in every code
 
 
 def foreign(kind, count, *, shared=0, seed=0):

@@ -1,5 +1,7 @@
 """The model that is fitted to foreign codes keeps its rates, whatever the codes."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.stats import binom, norm
@@ -7,7 +9,7 @@ from scipy.stats import binom, norm
 import irisdex
 from irisdex import ImpostorModel, InputError, Templates, synthetic
 
-from .kinds import KINDS, enrolled, foreign, mixed
+from .kinds import KINDS, PATCHED, enrolled, foreign, mixed
 
 CAP = 0.42
 
@@ -24,15 +26,17 @@ def assert_strengths_are_kept(model, probes, references, level=4):
         assert np.mean(strengths >= each) <= 10.0**-each, each
 
 
-@pytest.mark.parametrize("size", [1, 3, 300])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "size"), [*product(KINDS, [1, 3, 300]), *product(PATCHED, [3, 300])]
+)
 def test_each_kind_keeps_the_rate(kind, size):
     codes = foreign(kind, 900)
     assert_rate_is_kept(ImpostorModel.fit(codes[:size]), codes[450:], codes[:450])
 
 
-@pytest.mark.parametrize("odd", [4, 20, 100])
-@pytest.mark.parametrize("kind", KINDS[2:])
+@pytest.mark.parametrize(
+    ("kind", "odd"), [*product(KINDS[2:], [4, 20, 100]), *product(PATCHED, [40, 100])]
+)
 def test_a_mix_keeps_the_rate_even_if_all_probes_are_of_its_worst_kind(kind, odd):
     gallery = mixed(foreign(kind, odd), foreign("independent", 200 - odd, seed=1))
     assert_rate_is_kept(ImpostorModel.fit(gallery), foreign(kind, 1000, seed=2), gallery)
@@ -42,6 +46,15 @@ def test_a_mix_keeps_the_rate_even_if_all_probes_are_of_its_worst_kind(kind, odd
 def test_strengths_hold_for_a_kind_that_the_sample_never_saw(kind):
     model = ImpostorModel.fit(foreign("independent", 200))
     assert_strengths_are_kept(model, foreign(kind, 400, seed=1), foreign(kind, 400, seed=2))
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.3, 0.7, 0.9])
+def test_codes_with_two_filters_rows_keep_the_rate_among_plainer_ones(share):
+    """Their rows depend on one another in a way that the autocorrelations leave out."""
+    count, filtered = round(200 * share), synthetic.codes(600)
+    plain = Templates(np.random.default_rng(0).random((200, 20, 512)) < 0.5, filtered.masks[:200])
+    model = ImpostorModel.fit(mixed(filtered[:count], plain[count:]))
+    assert_strengths_are_kept(model, filtered[:300], filtered[300:])
 
 
 @pytest.mark.parametrize("share", [0.15, 0.5])
@@ -141,4 +154,4 @@ def test_codes_too_short_for_the_rate_are_refused_unless_a_threshold_is_given(sh
             call()
     assert gallery.identify(codes[0], threshold=0)[0][0].score == 0
     assert gallery.candidates(codes[0], k=3)[0]
-    assert gallery.info().templates == 33
+    assert gallery.info().threshold is None

@@ -73,7 +73,7 @@ def test_300_poor_captures_of_one_person_do_not_move_it(one_id):
     poor = synthetic.recapture(codes[[160] * 300], distance=0.3)
     people = np.minimum(np.arange(460), 160) if one_id else None
     moved = threshold(Templates.concatenate([codes[:160], poor]), people)
-    assert moved == pytest.approx(threshold(codes[:160]), abs=0.005 if one_id else 0.015)
+    assert moved == pytest.approx(threshold(codes[:160]), abs=0.005 if one_id else 0.012)
 
 
 @pytest.mark.parametrize("kind", ["smooth", "biased", "blank sector", "eyelids"])

@@ -18,15 +18,18 @@
 #include "evidence/sample_pairs.h"
 #include "irisdex_storage.h"
 
-/* These cover real log-Gabor and wavelet codes: see "Evidence" in docs/thresholds.md. */
+/* These cover real log-Gabor and wavelet codes: see "Foreign codes" in docs/thresholds.md. */
 #define MASKED_TAIL 0.01
 #define UNMASKED_TAIL 0.04
 #define EYELID_SPREAD 0.022
 #define WORST_EYELID_SPREAD 0.024
 #define UNTURNED_WIDENING 1.02 /* the spread of unturned pairs over that of turned ones */
-#define USUAL_CENTRE 0.3       /* in spreads; it stands in while there are few unturned pairs */
-#define USUAL_SPREAD 1.7       /* without any sample */
+
+/* Common iris codes have these. They stand in for what a sample is too small to show. */
+#define USUAL_CENTRE 0.3 /* in spreads */
+#define USUAL_SPREAD 1.7
 #define USUAL_DEVIATION 0.012
+#define UNUSUAL_SPREAD 1.5 /* theirs without any margin, for pairs unlike the sample */
 
 /* A sample cannot rule out faint patterns, so no similarity is credited with less spread. */
 #define LEAST_SPREAD 0.016
@@ -152,9 +155,11 @@ static irisdex_status fit_to(const ix_sample_codes *sample, ix_model *model) {
     double centre = unturned_centre(&unturned_pairs, turned);
     ix_curve curve = {centre, widened(turned.spread, freedom), MASKED_TAIL};
     set_pair_curves(model, raised_to_cover(curve, &unturned_pairs));
-    set_groups(model, sample, repeated);
 
     ix_pair_moments usual = usual_moments(sample);
+    model->usual_deviation = usual.deviation;
+    model->unusual_spread = UNUSUAL_SPREAD;
+    set_groups(model, sample, repeated);
     model->typical =
         (ix_curve){usual.mean + usual.deviation * centre, usual.deviation * turned.spread, 0};
     return IRISDEX_OK;

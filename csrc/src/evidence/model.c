@@ -9,6 +9,10 @@
 #define LEAST_CHANCE 1e-300
 #define MOST_EYELID_WIDENING 1.3
 
+/* A pair's deviation over the sample's average. */
+#define STILL_USUAL 1.25
+#define UNUSUAL 1.5
+
 double ix_curve_at(ix_curve curve, double z) {
     return curve.centre + curve.spread * (z + curve.tail * z * z);
 }
@@ -23,15 +27,24 @@ double ix_eyelid_widening(double spread, double eyelid_spread) {
     return fmin(fmax(eyelid_spread / spread, 1), MOST_EYELID_WIDENING);
 }
 
+/* A pair whose deviation is far above the sample's may be of another kind, with a wider spread. */
+static double spread_for(const ix_model *model, ix_curve standard, double deviation) {
+    if (standard.spread >= model->unusual_spread) return standard.spread;
+    double ratio = deviation / model->usual_deviation;
+    double doubt = fmin(fmax((ratio - STILL_USUAL) / (UNUSUAL - STILL_USUAL), 0), 1);
+    return standard.spread + doubt * (model->unusual_spread - standard.spread);
+}
+
 ix_curve ix_pair_curve(const ix_model *model, ix_pair_moments moments) {
     ix_curve standard = moments.unmasked ? model->unmasked : model->masked;
     double mean = moments.mean, deviation = moments.deviation;
+    double spread = spread_for(model, standard, deviation);
     if (moments.unmasked) {
         mean += model->unmasked_offset;
-        deviation *= ix_eyelid_widening(deviation * standard.spread, model->eyelid_spread);
+        deviation *= ix_eyelid_widening(deviation * spread, model->eyelid_spread);
     }
     return (ix_curve){mean + deviation * standard.centre,
-                      fmax(deviation * standard.spread, model->least_spread), standard.tail};
+                      fmax(deviation * spread, model->least_spread), standard.tail};
 }
 
 /* The chance that impostors with this curve reach `score` at their best shift. */

@@ -54,6 +54,8 @@ typedef struct {
     double least_spread;       /* of any pair's similarity */
     double eyelid_spread;      /* that a pair without masks is widened towards; may be 0 */
     double unmasked_offset;    /* the most that rows which are meant to be hidden can add */
+    double usual_deviation;    /* the average of the pairs that the curves were fitted to */
+    double unusual_spread;     /* the least for a pair with a much higher one; may be 0 */
     double shift_rate;
 
     ix_group groups[IX_GROUPS];

@@ -47,6 +47,9 @@ def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Out
                 output.result(record | {"quality": figures}, line, rows=[figures | record])
     else:
         info = gallery.info()
+        threshold = "none: the codes are too short"
+        if info.threshold is not None:
+            threshold = f"{info.threshold:.4f}"
         shown = {
             "Gallery": place.path,
             "People": f"{info.people:,}",
@@ -55,7 +58,7 @@ def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Out
             "Encoder": info.encoder or ("unnamed" if info.shape else "not yet set"),
             "Images": "kept" if info.keeps_images else "not kept",
             "Max shift": info.max_shift,
-            "Threshold": f"{info.threshold:.4f}" + " (pinned)" * bool(info.pinned),
+            "Threshold": threshold + " (pinned)" * bool(info.pinned),
             "Size": f"{info.bytes / 1e6:,.1f} MB",
             "Format": info.format,
         }

@@ -108,7 +108,7 @@ class State:
             model = Gallery()
             for shard in self.shards:
                 if (sample := self._surveys[shard].sample) is not None:
-                    model.add(str(shard.number), sample)
+                    model.add([f"{shard.number}/{at}" for at in range(len(sample))], sample)
             self._model = model
         return self._model
 

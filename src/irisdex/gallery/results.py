@@ -292,7 +292,8 @@ class Info:
     shape: tuple[int, int] | None
     encoder: str | None
     max_shift: int | None
-    threshold: float
+    #: None if the codes are too short for any threshold to meet the default error rates.
+    threshold: float | None
     pinned: bool
     bytes: int
     format: int

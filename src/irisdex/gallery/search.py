@@ -55,7 +55,9 @@ class Searcher:
 
     def model(self) -> ImpostorModel:
         def attempt() -> ImpostorModel:
-            return ImpostorModel(_index(self.store.read(self.store.snapshot), None).model())
+            snapshot = self.store.read(self.store.snapshot)
+            max_shift = None if snapshot.settings.shape is None else snapshot.settings.max_shift
+            return ImpostorModel(_index(snapshot, None).model(), max_shift)
 
         return scanning.retried(self.store, attempt)
 

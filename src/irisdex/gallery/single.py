@@ -255,7 +255,11 @@ class Gallery(BaseGallery):
         return self._searcher.sample()
 
     def info(self) -> Info:
-        settings, threshold = self._searcher.threshold(Request())
+        threshold: float | None
+        try:
+            settings, threshold = self._searcher.threshold(Request())
+        except InputError:  # the codes are too short to have one
+            settings, threshold = self._searcher.threshold(Request(threshold=0))[0], None
         return Info(
             path=self.path,
             people=settings.people,
