@@ -110,6 +110,8 @@ def test_a_refused_capture_misses_all_its_pairs():
     assert counts(without("a/L/0", "a/R/1")) == [(4, 4, 12), (1, 0, 6)]
     assert counts(without("a/L/1", "a/R/1")) == [(4, 4, 12), (2, 2, 6)]
     assert counts(without("a/L/1", "a/R/1", refused=["a/1"])) == [(4, 4, 12), (2, 2, 6)]
+    assert counts(without("a/L/0", refused=["/data/eyes/a/L/0"])) == [(2, 2, 12), (0, 0, 6)]
+    assert counts(without(refused=["photos/1", "photos/2"])) == [(0, 0, 12), (0, 0, 6)]
     assert counts(without(refused=["c/L/1", "c/L/2"])) == [(1, 1, 13), (0, 0, 6)]
     assert "no id" in next(warnings_of(without(refused=["photo"])))
 

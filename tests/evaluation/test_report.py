@@ -207,3 +207,14 @@ def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert json.loads(Path("report/report.json").read_text())["misses"]["one_eye"]["trials"] == 300
+
+
+def test_two_sessions_with_the_same_file_names_stay_apart(tmp_path):
+    for session, person in np.ndindex(2, 2):
+        folder = tmp_path / f"session{session}" / f"p{person}"
+        folder.mkdir(parents=True)
+        cv2.imwrite(str(folder / "eye.png"), synthetic.eye_image(person, session))
+    sessions = tmp_path / "session0", tmp_path / "session1"
+    result = run(*sessions, "--out", tmp_path / "out", "--method", "exact", "--json")
+    for pair in json.loads(result.stdout)["verification"]["worst_genuine"]:
+        assert (Path(pair["first"]).parents[1], Path(pair["second"]).parents[1]) == sessions

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -150,7 +151,7 @@ def _each_encoder(
 
     for features in source.features or [None]:
         data = source.read(features, skip=[*skip, *versus], limit=limit)
-        yield named(data, source.paths[0])
+        yield named(_with_distinct_names(data), source.paths[0])
     labels = sources.Options(eye=source.options.eye, pattern=source.options.pattern)
     for path in dict.fromkeys(versus):
         try:
@@ -159,3 +160,15 @@ def _each_encoder(
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         yield named(dataclasses.replace(other, failures=(*other.failures, *missing)), path)
+
+
+def _with_distinct_names(data: sources.Labelled) -> sources.Labelled:
+    """Two source folders may both hold 001/L/1.png. The report then names images by their paths."""
+    names = data.templates.names or ()
+    if not data.encoded or len(set(names)) == len(names):
+        return data
+    paths = [
+        origin + "".join(re.findall(r"#\d+$", name))  # the mark of a file's second eye
+        for name, origin in zip(names, data.origins, strict=True)
+    ]
+    return dataclasses.replace(data, templates=data.templates.replace(names=paths))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from pathlib import PurePath
 
 import irisdex
 from irisdex import Gallery, InputError, Templates
@@ -78,9 +79,10 @@ def evaluate(
         threshold = fraction("threshold", threshold)
     else:
         raise InputError("a threshold decides alike in any gallery: give it or a gallery size")
-    failures = _failures(refused)
 
     data = LabelledSet(ids, templates, max_shift, bool(normalise), threads)
+    people = {person for person, _ in data.classes}
+    failures = _failures(refused, people)
     protocol = Protocol(data)
     failure_rate = len(failures) / (len(failures) + len(data))
     member_trials = MemberTrials(data, failures, gallery_size, threshold)
@@ -116,7 +118,7 @@ def evaluate(
         searches = trial.run(chosen, threshold, advance)
 
     dataset = Dataset(
-        people=len({person for person, _ in data.classes}),
+        people=len(people),
         classes=len(data.classes),
         templates=len(data),
         shape=templates.shape,
@@ -142,13 +144,18 @@ def evaluate(
     )
 
 
-def _failures(refused: Iterable[Failure | tuple[str, str]]) -> list[Failure]:
+def _failures(refused: Iterable[Failure | tuple[str, str]], people: set[str]) -> list[Failure]:
+    """A bare name says whose it is if it ends in PERSON/EYE/FILE, or in a known PERSON/FILE."""
+
     def with_owner(item: Failure | tuple[str, str]) -> Failure:
         if isinstance(item, Failure):
             return item
         name, reason = map(str, item)
-        person, eye = Options().label(name) if "/" in name else (None, None)
-        return Failure(name, reason, person, eye)
+        parts = PurePath(name).parts
+        person, eye = Options().label("/".join(parts[-3:]))
+        if len(parts) > 2 and eye is not None:
+            return Failure(name, reason, person, eye)
+        return Failure(name, reason, parts[-2] if len(parts) > 1 and parts[-2] in people else None)
 
     try:
         return list(map(with_owner, refused))
