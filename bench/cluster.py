@@ -2,26 +2,30 @@
 
     python bench/cluster.py build FOLDER     # 5.6 GB for the default 2,000,000 templates
     python bench/cluster.py run FOLDER
+    python bench/cluster.py latency          # one probe, beside the shards' own time
 
 Distractors are spliced from the real codes in IRISDEX_DATA, or generated if that is unset. The
-exit status of `run` is 1 if two workers reach less than 1.7 times one.
+exit status of `run` is 1 if two workers reach less than 1.7 times one, and that of `latency` if
+the cluster adds more than 5 ms.
 """
 
 import os
 import statistics
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
+from common import seconds
 from distributed import Client, LocalCluster
 
 import irisdex
 from irisdex import synthetic
 from irisdex.cluster import ShardedGallery
 
-TARGET = 1.7
+TARGET, MOST_ADDED_SECONDS = 1.7, 0.005
 REGISTER, A_DAY = 700_000_000, 1_000_000
 
 
@@ -91,15 +95,17 @@ def run(folder, repeats):
     with cluster(2) as client:
         gallery = ShardedGallery.open(folder, client=client)
         for workers in (2, 1):
+            gallery.close()  # or its actors would keep the workers
+            gallery = ShardedGallery.open(folder, client=client)
             client.cluster.scale(workers)
             while len(client.nthreads()) != workers:
                 time.sleep(0.05)
-            seconds, share = measure(gallery, probes, repeats)
-            latency, _ = measure(gallery, probes[0], 7 * repeats)
-            rates[workers] = len(probes) * gallery.info().templates / seconds
+            batch, share = measure(gallery, probes, repeats)
+            single, _ = measure(gallery, probes[0], 7 * repeats)
+            rates[workers] = len(probes) * gallery.info().templates / batch
             print(
                 f"| {workers} | {rates[workers] / 1e6:,.0f} | {share:.1%} of a core "
-                f"| {latency * 1e3:.1f} ms |"
+                f"| {single * 1e3:.1f} ms |"
             )
         info = gallery.info()
     gain = rates[2] / rates[1]
@@ -111,6 +117,36 @@ def run(folder, repeats):
         f"{REGISTER * A_DAY / 86_400 / (rates[2] / 2):,.0f} cores busy."
     )
     sys.exit(0 if gain >= TARGET else 1)
+
+
+@main.command()
+@click.option("--templates", default=100_000)
+@click.option("--repeats", default=200)
+def latency(templates, repeats):
+    donors, _, probes = real_codes()
+    with tempfile.TemporaryDirectory() as folder, cluster(2) as client:
+        with ShardedGallery.create(folder, shards=2, client=client) as gallery:
+            gallery.enroll(list(map(str, range(templates))), synthetic.splice(donors, templates))
+            whole = {"model": gallery.model(), "comparisons": templates, "threads": 1}
+        own = 0
+        for path in Path(folder, "shards").iterdir():
+            with irisdex.Gallery.open(path, read_only=True) as shard:
+                own = max(own, median_seconds(shard, probes, repeats, **whole))
+        print(f"The slower shard alone: {own * 1e3:.1f} ms")
+        added = []
+        for direct in (False, True):
+            with (
+                Client(client.cluster, direct_to_workers=direct, set_as_default=False) as other,
+                ShardedGallery.open(folder, client=other) as gallery,
+            ):
+                added.append(median_seconds(gallery, probes, repeats) - own)
+            print(f"The cluster adds {added[-1] * 1e3:.1f} ms with direct_to_workers={direct}")
+    sys.exit(0 if max(added) <= MOST_ADDED_SECONDS else 1)
+
+
+def median_seconds(gallery, probes, repeats, **options):
+    times = [seconds(gallery.identify, probes[at % 100], **options) for at in range(repeats + 10)]
+    return statistics.median(times[10:])
 
 
 if __name__ == "__main__":

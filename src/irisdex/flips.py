@@ -26,6 +26,9 @@ Flip = Literal["mirrored", "upside-down", "half-turn"]
 
 FLIPS: tuple[Flip, ...] = ("mirrored", "upside-down", "half-turn")
 
+#: Flipped captures are rare, so all their comparisons together get this share of an error rate.
+SHARE_OF_ERRORS = 0.1
+
 _BITS_AT_ONCE = 1 << 21
 # Two filters on one signal correlate by 0.3 to 0.7 at some lag, and unrelated rows by under 0.15.
 _RELATED = 0.2

@@ -21,6 +21,13 @@ def flaws(templates: Templates) -> dict[int, str]:
     return {at: _core.flaw_message(int(found[at])) for at in found.nonzero()[0].tolist()}
 
 
+def sample_of(templates: Templates) -> Templates:
+    """`Gallery.sample` of a gallery that held `templates`, each of another person."""
+    index = _core.Index(templates.shape, templates.encoder)
+    index.add(np.arange(len(templates), dtype=np.uint64), templates)
+    return templates[index.sample().astype(np.intp)]
+
+
 @dataclass(frozen=True)
 class ImpostorModel:
     """What searches know of impostors' scores. Get one from `Gallery.model` or `fit`."""

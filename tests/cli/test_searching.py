@@ -61,6 +61,10 @@ def test_a_possible_match_is_shown_and_cannot_pass_for_a_match(
     assert (result.records, "1 possible pair that --possible lists" in result.stderr) == ([], True)
     [record] = run("dedupe", gallery, "--json", "--possible").records
     assert (record["first"], record["second"], record["possible"]) == ("p0", "twin", True)
+    enrolled.set_attributes({"twin": {"site": "north"}})
+    for site, expected in (("north", [record]), ("south", [])):
+        where = "--where", f"site={site}"
+        assert run("dedupe", gallery, "--json", "--possible", *where).records == expected
 
 
 def test_files_listed_one_by_one_are_fused(run, gallery, weak, tmp_path):

@@ -50,6 +50,8 @@ def test_a_split_gallery_gives_the_same_output(codes, scheduler, tmp_path):
     for command, *rest in [
         ("identify", probes, "--json", "--details"),
         ("dedupe", "--json"),
+        ("candidates", probes, "--json", "--method", "exact"),
+        ("upgrade",),
         ("verify", "b", probes, "--json"),
         ("enroll", codes("more.npz", {"i/1": 9})),
         ("remove", "a"),
@@ -60,9 +62,15 @@ def test_a_split_gallery_gives_the_same_output(codes, scheduler, tmp_path):
     ]:
         expected = run(command, single, *rest).stdout
         assert expected
-        assert run(command, sharded, *rest, *scheduler).stdout == expected
+        assert run(command, sharded, *rest, *scheduler).stdout == expected.replace(
+            str(single), str(sharded)
+        )
     assert "8 templates" in run("backup", sharded, tmp_path / "copy", *scheduler).stdout
     assert "8 templates" in run("export", sharded, "-o", tmp_path / "all.npz", *scheduler).stdout
+    run("remove", sharded, "b", *scheduler)
+    assert "Left out 1 person" in run("restore", tmp_path / "copy", sharded).stdout
+    assert "only one" in run("restore", tmp_path / "copy", single, status=2).stderr
+    assert "7 templates" in run("enroll", tmp_path / "joined", sharded, *scheduler).stdout
 
 
 def test_images_are_encoded_on_the_workers(scheduler, tmp_path, monkeypatch):
@@ -94,6 +102,7 @@ def test_mistakes_are_explained(codes, scheduler, tmp_path):
         (("enroll", sharded, people), "give --scheduler"),
         (("enroll", tmp_path / "new", people, "--shards", 2), "give --scheduler"),
         (("enroll", single, people, "--shards", 2, *scheduler), "irisdex split"),
+        (("enroll", sharded, people, "--shards", 3, *scheduler), "has 2 shards"),
         (("split", single, sharded, "--shards", 2), "exists"),
         (("info", sharded, "--scheduler", "nonsense://"), "cannot connect"),
     ]:

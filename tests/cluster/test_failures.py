@@ -23,7 +23,7 @@ class Stop(Exception):
     pass
 
 
-def stop(*_):
+def stop(*_, **__):
     raise Stop
 
 
@@ -68,7 +68,7 @@ def test_a_client_that_dies_before_the_commit_stores_nothing(sharded, client, mo
         patch.setattr(Register, "write", stop)
         patch.setattr("irisdex.cluster.sharded.clear_work", lambda folder: None)
         sharded.add(NEW_IDS, NEW)
-    assert len(list((sharded.path / "work").iterdir())) == 3
+    assert len(list((sharded.path / "work").iterdir())) == 6
     other = ShardedGallery.open(sharded.path, client=client)
     assert not any(other.identify(NEW))
     assert other.remove([f"person {at}" for at in range(30)]) == 60
@@ -78,7 +78,7 @@ def test_a_client_that_dies_before_the_commit_stores_nothing(sharded, client, mo
 
 def test_a_client_that_dies_after_the_commit_stores_everything(sharded, client, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Stop):
-        patch.setattr(State, "each", stop)
+        patch.setattr(State, "run", stop)
         sharded.add(NEW_IDS, NEW)
     other = ShardedGallery.open(sharded.path, client=client, read_only=True)
     assert [row[0].id for row in other.identify(NEW)] == NEW_IDS
@@ -131,7 +131,7 @@ def test_a_shard_from_an_older_copy_or_another_place_is_an_error(sharded, tmp_pa
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [("[1, 1, 1]", "[1, 1]", "checksum"), ("{", "", "checksum"), ('t": 1,', 't": 2,', "newer")],
+    [("[1, 1, 1]", "[1, 1]", "checksum"), ("{", "", "checksum"), ('t": 2,', 't": 3,', "newer")],
 )
 def test_a_damaged_or_newer_register_is_refused(client, tmp_path, old, new, cause):
     ShardedGallery.create(tmp_path, shards=3, client=client).add(NEW_IDS, NEW)
@@ -223,7 +223,9 @@ def test_one_probe_goes_without_tasks_and_outlives_a_worker(
 def test_workers_keep_their_own_shards_mapped(sharded, client):
     def mapped(folder=sharded.path):
         return {
-            p.name: id(entry[2]) for p, entry in shard_module._mapped.items() if folder in p.parents
+            p.name: id(entry.gallery)
+            for p, entry in shard_module._mapped.items()
+            if folder in p.parents
         }
 
     client.wait_for_workers(2)
@@ -246,9 +248,9 @@ def test_dedupe_resumes_unless_the_gallery_has_changed(sharded, single, monkeypa
             if len(steps) == stop_after:
                 raise Stop
 
-        return [pair[:3] for pair in sharded.duplicates(progress=progress)], len(steps)
+        return [pair[:3] for pair in sharded.duplicates(flips=False, progress=progress)], len(steps)
 
-    expected = [pair[:3] for pair in single.duplicates()]
+    expected = [pair[:3] for pair in single.duplicates(flips=False)]
     assert run() == (expected, 6)
     with pytest.raises(Stop):
         run(stop_after=4)

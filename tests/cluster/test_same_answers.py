@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 import irisdex
-from irisdex import Gallery, GalleryError, InputError, Templates, UnusableTemplateError, synthetic
+from irisdex import (
+    Gallery,
+    GalleryError,
+    InputError,
+    Templates,
+    UnusableTemplateError,
+    flips,
+    synthetic,
+)
 from irisdex.cluster import ShardedGallery, dedupe, search, split
 from irisdex.cluster.register import Register
 from irisdex.cluster.shard import Shard
@@ -15,14 +23,22 @@ BLANK = Templates(np.zeros((20, 512), bool))
 
 
 def answers(results):
-    rows = (results.errors.get(at) or results[at] for at in range(len(results)))
-    rows = [row if isinstance(row, str) else [m._replace(slot=0) for m in row] for row in rows]
-    return rows, results.threshold
+    def rows(lists):
+        return [
+            results.errors.get(at) or [match._replace(slot=0) for match in lists[at]]
+            for at in range(len(results))
+        ]
+
+    return rows(results), rows(results.possible), results.threshold, results.strength
 
 
 def pairs(found):
-    listed = [(*pair[:4], *(c._replace(slot=0) for c in pair[4:6])) for pair in found]
-    return listed, found.threshold
+    def plain(pair):
+        first, second = (capture._replace(slot=0) for capture in pair[4:6])
+        strength = None if pair.flip else pair.strength  # which depends on whose was flipped
+        return pair._replace(first_capture=first, second_capture=second, strength=strength)
+
+    return list(map(plain, found)), list(map(plain, found.possible)), found.threshold
 
 
 def contents(gallery):
@@ -51,6 +67,7 @@ def test_identify(sharded, single, probes, monkeypatch):
         {"among": ["person 0", "alias 0", "person 20", "person 0"]},
         {"among": []},
         {"fuse": True},
+        {"groups": [at % 11 for at in range(len(probes))]},
     ]:
         found, expected = (answers(g.identify(probes, **options)) for g in (sharded, single))
         assert found == expected, options
@@ -60,6 +77,44 @@ def test_identify(sharded, single, probes, monkeypatch):
     with pytest.raises(UnusableTemplateError):
         sharded.identify(BLANK)[0]
     assert sharded.identify(probes, method="exact").work == pytest.approx(1)
+
+
+@pytest.fixture(scope="module")
+def weak(people):
+    """Both eyes of 40 people, from clear matches down to strangers."""
+    return synthetic.recapture(people[1][:80], distance=np.linspace(0.28, 0.44, 80), seed=2)
+
+
+def test_possible_matches_two_eyes_and_candidates(sharded, single, weak):
+    persons = [at // 2 for at in range(len(weak))]
+    alone, fused = single.identify(weak), single.identify(weak, groups=persons)
+    assert any(alone.possible)
+    assert any(row and not (alone[2 * at] or alone[2 * at + 1]) for at, row in enumerate(fused))
+    for call, method in (("identify", "auto"), ("candidates", "exact")):
+        for options in ({"method": method}, {"method": method, "groups": persons}):
+            found, expected = (getattr(g, call)(weak, 5, **options) for g in (sharded, single))
+            assert answers(found) == answers(expected), (call, options)
+
+
+def test_flipped_and_possible_duplicates(client, tmp_path, people, weak):
+    single, sharded = Gallery(), ShardedGallery.create(tmp_path, shards=3, client=client)
+    for gallery in (single, sharded):
+        gallery.add(people[0][:100], people[1][:100])
+    turned = [variant(people[1][80 + 2 * at]) for at, variant in enumerate(flips.variants(weak))]
+    batch = Templates.concatenate([*turned, weak])
+    ids = [f"flipped {at}" for at in range(5)] + [f"weak {at // 2}" for at in range(80)]
+    for gallery in (sharded, single):
+        gallery.add(ids, batch)
+    found, expected = (gallery.duplicates(method="exact") for gallery in (sharded, single))
+    assert {pair.flip for pair in expected} == {None, *flips.FLIPS}
+    assert expected.possible
+    assert pairs(found) == pairs(expected)
+    assert not any(pair.flip for pair in sharded.duplicates(flips=False))
+    for gallery in (sharded, single):
+        gallery.remove(ids)
+    found, expected = (g.enroll(ids, batch, check_duplicates=True) for g in (sharded, single))
+    assert found == expected
+    assert expected.possible
 
 
 def test_ties_across_shards_go_to_the_smaller_id(client, tmp_path):
@@ -81,7 +136,7 @@ def test_thresholds_follow_the_total_size_and_the_pin(sharded, single, client, p
     sharded.pin_threshold(0.01)
     other = ShardedGallery.open(sharded.path, client=client)
     assert other.threshold == other.pinned_threshold == 0.01
-    assert other.identify(probes[0])[0] == other.duplicates() == []
+    assert other.identify(probes[0])[0] == other.duplicates(flips=False) == []
     sharded.pin_threshold(None)
     assert other.threshold == single.threshold
 
@@ -100,9 +155,9 @@ def test_duplicates_within_and_across_shards(single, client, tmp_path, shards, m
     monkeypatch.setattr(dedupe, "PAIRS_A_UNIT", 1)
     split(single, tmp_path / "split", shards=shards)
     gallery = ShardedGallery.open(tmp_path / "split", client=client)
-    found = gallery.duplicates()
+    found = gallery.duplicates(flips=False)
     assert len(found) == 10
-    assert pairs(found) == pairs(single.duplicates())
+    assert pairs(found) == pairs(single.duplicates(flips=False))
     assert all(pair.first_capture in gallery.captures(pair.first) for pair in found)
 
 
@@ -113,9 +168,12 @@ def test_every_pair_is_compared(client, tmp_path, shards, monkeypatch):
     ids, single = [str(at) for at in range(len(codes))], Gallery()
     gallery = ShardedGallery.create(tmp_path, shards=shards, client=client)
     assert gallery.add(ids, codes) == single.add(ids, codes)
-    expected = [pair[:3] for pair in single.duplicates(0.36)]
+    expected = [pair[:3] for pair in single.duplicates(0.36, flips=False)]
     assert len(expected) > 3000
-    halves = [gallery.duplicates(0.36, slots=r) for r in (range(701), range(701, gallery.slots))]
+    halves = [
+        gallery.duplicates(0.36, flips=False, slots=r)
+        for r in (range(701), range(701, gallery.slots))
+    ]
     assert sum(map(len, halves)) == len(expected)
     assert [pair[:3] for pair in halves[0].merge(halves)] == expected
 
@@ -217,7 +275,7 @@ def test_backup_export_and_splitting_again(sharded, single, client, tmp_path):
 
 def test_a_national_register_is_planned_in_bounded_memory(tmp_path):
     register = Register.new(64)
-    shards = [Shard.of(tmp_path, register, number, 1) for number in range(64)]
+    shards = Shard.all_of(tmp_path, register, 1)
     units = list(dedupe._units(shards, [11_000_000] * 64, range(2**32)))
     assert len(units) < 300_000
     assert sum(unit.pairs for unit in units) == pytest.approx((64 * 11e6) ** 2 / 2)
@@ -233,7 +291,7 @@ def test_format_1_stays_readable(tmp_path):
         '"encoder": null, "max_shift": 16, "pinned": null}}'
     )
     register = Register.read(tmp_path)
-    assert (register.shape, register.max_shift) == ((20, 512), 16)
+    assert (register.shape, register.format) == ((20, 512), 1)
     assert register.group(["ada", "007", "李", "x", "y"]) == {2: [0], 0: [1, 3], 1: [2, 4]}
 
 

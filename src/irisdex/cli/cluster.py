@@ -75,7 +75,8 @@ def new_shards() -> int | None:
 
 def only_for_shards() -> bool:
     """Whether --scheduler was typed, and not just in the environment, for no other purpose."""
-    return bool(_settings().get("typed")) and not _settings().get("encode")
+    settings = _settings()
+    return bool(settings.get("typed")) and not settings.get("encode") and "client" not in settings
 
 
 def client(purpose: str) -> Client:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from irisdex.cli import console, places
 from irisdex.cli.console import counted
-from irisdex.cli.options import search_options
+from irisdex.cli.options import search_options, where_option
 from irisdex.cli.output import Output, output_options
+from irisdex.gallery.attributes import check_where, test_for
 
 if TYPE_CHECKING:
     from irisdex.gallery import Pair
@@ -21,10 +23,22 @@ _DETAILS = ("shift", "first_eye", "first_name", "second_eye", "second_name")
 @places.gallery_argument()
 @click.option("--possible", is_flag=True, help="Also list near misses, for a person to review.")
 @click.option("--details", is_flag=True, help="Add the shift, and the captures that match.")
+@click.option(
+    "--flips/--no-flips",
+    default=True,
+    help="Without flips it is several times quicker, and misses mirrored and upside-down captures.",
+)
+@where_option
 @search_options()
 @output_options()
 def command(
-    place: places.Place, possible: bool, details: bool, search: dict[str, Any], output: Output
+    place: places.Place,
+    possible: bool,
+    details: bool,
+    flips: bool,
+    where: dict[str, Any] | None,
+    search: dict[str, Any],
+    output: Output,
 ) -> None:
     """List each pair of ids in GALLERY that share an eye, the most alike first.
 
@@ -32,8 +46,8 @@ def command(
     """
     gallery = place.open(read_only=True)
     with console.progress("Comparing") as progress:
-        found = gallery.duplicates(progress=progress, **search)
-    pairs, near = list(found), found.possible
+        found = gallery.duplicates(flips=flips, progress=progress, **search)
+    pairs, near = (_among(gallery, some, where) for some in (found, found.possible))
     shown = ("first", "second", "score", *(_DETAILS if details else ()))
     columns = (*shown, "strength", "flip", "possible")
     output.begin(columns)
@@ -46,6 +60,18 @@ def command(
         summary += f", and {counted(len(near), 'possible pair')}"
         summary += "" if possible else " that --possible lists"
     console.complain(f"{summary}.")
+
+
+def _among(
+    gallery: places.AnyGallery, pairs: list[Pair], where: dict[str, Any] | None
+) -> list[Pair]:
+    """The pairs in which either person meets `where`, since a duplicate may be anywhere."""
+    if (condition := check_where(where)) is None:
+        return pairs
+    meets = test_for(condition)
+    people = gallery.attributes_of([id for pair in pairs for id in (pair.first, pair.second)])
+    chosen = {id for id, attributes in people.items() if meets(json.dumps(attributes))}
+    return [pair for pair in pairs if pair.first in chosen or pair.second in chosen]
 
 
 def _record(pair: Pair) -> dict[str, Any]:

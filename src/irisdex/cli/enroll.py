@@ -2,29 +2,85 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
-from numpy.typing import NDArray
 
 from irisdex import sources
 from irisdex.cli import cluster, console, places
 from irisdex.cli.console import counted
-from irisdex.cli.options import find, search_options, source_options, sources_argument
+from irisdex.cli.options import (
+    Decorator,
+    find,
+    flag_of,
+    gathered,
+    search_options,
+    source_options,
+    sources_argument,
+)
 from irisdex.cli.output import Output, output_options
 from irisdex.errors import InputError
-from irisdex.gallery import check_ids
-from irisdex.sources import Entry, Failure, Samples
+from irisdex.gallery.enrolment import MAIN_FIGURE
+from irisdex.sources import Entry, Failure
 
 if TYPE_CHECKING:
-    from irisdex.cli.places import AnyGallery
-    from irisdex.gallery import Refusal
+    from irisdex.gallery import DuplicateMatch
+    from irisdex.gallery.base import BaseGallery
 
-_FILES_A_COMMIT = 1024
+ALL_DUPLICATES = 3  # the exit status
+
 _COLUMNS = ("source", "id", "eye", "error")
+_FINDINGS = ("refusal", "matches", "possible")
+_KEEP_IMAGES = (
+    "note: this gallery keeps no images, so it can never move to a better encoder without "
+    "enrolling everyone again. To keep them, create it with --keep-images."
+)
+
+
+def _least_figures(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, float]:
+    least: dict[str, float] = {}
+    for text in texts:
+        name, _equals, number = text.rpartition("=")
+        value = click.FLOAT(number)
+        if least.setdefault(name.strip() or MAIN_FIGURE, value) != value:
+            raise click.BadParameter(f"{name or MAIN_FIGURE} is given twice")
+    return least
+
+
+_CHECKS: dict[str, Decorator] = {
+    "check_duplicates": click.option(
+        "--check-duplicates",
+        is_flag=True,
+        help="Leave out people who match another id, even mirrored or upside down. An id that is "
+        "enrolled then needs a capture that matches.",
+    ),
+    "only_new": click.option(
+        "--only-new", is_flag=True, help="Leave out people whose id is enrolled already."
+    ),
+    "allow_mismatch": click.option(
+        "--allow-mismatch",
+        is_flag=True,
+        help="Add captures to a person even if they do not match that person's others.",
+    ),
+    "prefix": click.option(
+        "--prefix",
+        metavar="TEXT",
+        help="Put this before an id that another person has already, as when joining two sites.",
+    ),
+    "min_quality": click.option(
+        "--min-quality",
+        multiple=True,
+        metavar="[FIGURE=]LEAST",
+        callback=_least_figures,
+        help="Leave out captures with less of a quality figure that `inspect` shows. May be "
+        f"repeated. [default figure: {MAIN_FIGURE}]",
+    ),
+}
 
 
 @click.command()
@@ -32,15 +88,19 @@ _COLUMNS = ("source", "id", "eye", "error")
 @sources_argument
 @click.option("--dry-run", is_flag=True, help="Show the id that each file would get, and stop.")
 @click.option(
-    "--check-duplicates",
+    "--keep-images",
     is_flag=True,
-    help="Report and leave out people who match another id, enrolled or in this run.",
+    help="Create a gallery that keeps its images. Only then can it move to a better encoder.",
 )
+@click.option("--attributes", is_flag=True, help="Store a manifest's further columns.")
 @click.option(
-    "--allow-mismatch",
-    is_flag=True,
-    help="Add captures to a person even if they do not match that person's others.",
+    "--attribute",
+    "columns",
+    multiple=True,
+    metavar="HEADING",
+    help="Store this column of a manifest. May be repeated.",
 )
+@gathered("checks", dict, _CHECKS)
 @click.option(
     "--trust-layout",
     is_flag=True,
@@ -55,8 +115,10 @@ def command(
     place: places.Place,
     paths: tuple[str, ...],
     dry_run: bool,
-    check_duplicates: bool,
-    allow_mismatch: bool,
+    keep_images: bool,
+    attributes: bool,
+    columns: tuple[str, ...],
+    checks: dict[str, Any],
     trust_layout: bool,
     options: sources.Options,
     search: dict[str, Any],
@@ -66,160 +128,213 @@ def command(
 
     A person's id is the first folder below a SOURCE folder (in a template set, the first part of
     the name), else the file's name without its extension. A second level named L, R, left or
-    right gives the eye. Running an interrupted enrolment again finishes it.
+    right gives the eye. A SOURCE may also be another gallery. Running an interrupted enrolment
+    again finishes it.
+
+    The exit status is 3 if everyone was left out as a duplicate.
     """
-    found = find(paths, options, skip=[place.path])
-    output.begin(_COLUMNS)
-    run = _Run(place, output, search | {"check_duplicates": check_duplicates}, allow_mismatch)
+    _refuse_contradictions(checks, search, attributes and bool(columns))
+    others = {path: _source_gallery(path, place) for path in paths if _is_gallery(path)}
+    gallery = place.open(read_only=dry_run) if place.exists() else None
+    if keep_images and gallery is not None and not gallery.keeps_images:
+        raise InputError(f"{place.path}: was created without --keep-images, so it keeps none")
+    if gallery is None:
+        keep_images = keep_images or any(other.keeps_images for other in others.values())
+    options = replace(options, attributes=columns or attributes)
+    found = _files([path for path in paths if path not in others], options, place)
     if dry_run:
-        run.preview(found, options)
-    guard = None
+        _preview(found, others, options, trust_layout, output)
+
+    create = partial(place.create, keep_images=keep_images)
+    report = _Report(output)
     try:
-        if not trust_layout and options.pattern is None:
-            sources.check_names(found)
-            guard = sources.LayoutGuard(found, duplicates_expected=check_duplicates)
-        if not dry_run:
-            run.enroll(found, options, guard)
+        with console.progress("Checking") as checking, console.progress("Enrolling") as progress:
+            target = create if gallery is None else gallery
+            enroller = sources.Enroller(target, progress=checking, **checks, **search)
+            for other in others.values():
+                report.add(enroller.from_gallery(other, progress=progress))
+            options = replace(options, keep_images=keep_images)
+            found, executor = cluster.for_reading(found, options)
+            if found:
+                steps = enroller.from_files(
+                    found, options, trust_layout=trust_layout, executor=executor, progress=progress
+                )
+                report.add(steps)
     except sources.LayoutError as error:
         raise InputError(_or_give(str(error), "--trust-layout")) from error
-    run.tally.exit()
+    report.finish(enroller.gallery, created=gallery is None)
 
 
-class _Run:
-    def __init__(
-        self, place: places.Place, output: Output, checks: dict[str, Any], allow_mismatch: bool
-    ) -> None:
-        self.tally = console.Tally()
-        self._place, self._output = place, output
-        self._checks, self._allow_mismatch = checks, allow_mismatch
-        self._gallery: AnyGallery | None = None
-        self._stored = 0
-        self._earlier: list[NDArray[np.int64]] = []  # hashes of the ids in a set's earlier batches
+def _refuse_contradictions(
+    checks: dict[str, Any], search: dict[str, Any], both_attribute_options: bool
+) -> None:
+    if both_attribute_options:
+        raise click.UsageError("give --attributes for all columns or --attribute for some")
+    for name in ("only_new", "prefix"):
+        if checks["allow_mismatch"] and checks[name]:
+            raise click.UsageError(f"--allow-mismatch cannot go with {flag_of(name)}")
+    compares = checks["check_duplicates"] or not (checks["allow_mismatch"] or checks["only_new"])
+    for name, value in search.items():
+        if value is not None and not compares:
+            raise click.UsageError(f"{flag_of(name)} is for comparisons, and none is asked for")
 
-    def preview(self, found: Sequence[Entry | Failure], options: sources.Options) -> None:
-        people = set()
-        for row in sources.preview(found, options):
-            if isinstance(row, Failure):
-                self._fail([row])
-                continue
-            self.tally.done += 1
-            people.add(row.id)
-            record = {"source": row.path, "id": row.id, "eye": row.eye, "error": None}
-            self._output.result(record, f"{row.path}: {row.id} {row.eye or ''}".rstrip())
-        self._output.summary(
-            f"Would enrol {counted(self.tally.done, 'input')} as "
-            f"{counted(len(people), 'person', 'people')}. Nothing was changed."
-        )
 
-    def enroll(
-        self,
-        found: Sequence[Entry | Failure],
-        options: sources.Options,
-        guard: sources.LayoutGuard | None,
-    ) -> None:
-        if self._place.exists():
-            self._gallery = self._place.open()
-        for part in sources.rounds(found):
-            self._earlier.clear()
-            outcomes = places.read(part, options, self._gallery)
-            for batch in sources.batched(outcomes, _FILES_A_COMMIT, whole_people=True):
-                self._fail(batch.failures)
-                if batch.samples and (samples := self._screened(batch.samples, guard)):
-                    self._store(samples)
-        if self._gallery is None:
+def _is_gallery(path: str) -> bool:
+    return os.path.isdir(path) and places.Place(path).exists()  # noqa: PTH112 - it never raises
+
+
+def _source_gallery(path: str, place: places.Place) -> places.AnyGallery:
+    source = places.Place(path).open_as_source()
+    if place.exists() and source.path is not None and source.path.samefile(place.path):
+        raise InputError(f"{path}: is the gallery to enrol into")
+    return source
+
+
+def _files(
+    paths: Sequence[str], options: sources.Options, place: places.Place
+) -> Sequence[Entry | Failure]:
+    if paths:
+        return find(paths, options, skip=[place.path])
+    for field in fields(options):
+        if getattr(options, name := field.name) != field.default:
+            raise click.UsageError(f"{flag_of(name)} is for files, and each SOURCE is a gallery")
+    return []
+
+
+def _preview(
+    found: Sequence[Entry | Failure],
+    galleries: dict[str, places.AnyGallery],
+    options: sources.Options,
+    trust_layout: bool,
+    output: Output,
+) -> None:
+    output.begin(_COLUMNS)
+    tally, people = console.Tally(), set()
+    rows = (Entry(path, id, id, None) for path, gallery in galleries.items() for id in gallery)
+    for row in (*rows, *sources.preview(found, options)):
+        if isinstance(row, Failure):
+            tally.fail([row])
+            output.result(_record(row))
+            continue
+        tally.done += 1
+        people.add(row.id)
+        record = {"source": row.path, "id": row.id, "eye": row.eye, "error": None}
+        output.result(record, f"{row.path}: {row.id} {row.eye or ''}".rstrip())
+    output.summary(
+        f"Would enrol {counted(tally.done, 'input')} as "
+        f"{counted(len(people), 'person', 'people')}, going by names alone. "
+        "No eye was checked, and nothing was changed."
+    )
+    if options.attributes:
+        sources.attributes_of(found)
+    if not trust_layout and options.pattern is None:
+        try:
+            sources.check_names(found)
+        except sources.LayoutError as error:
+            raise InputError(_or_give(str(error), "--trust-layout")) from error
+    tally.exit()
+
+
+class _Report:
+    """Prints what became of each input, and then the totals."""
+
+    def __init__(self, output: Output) -> None:
+        self._output, self._tally = output, console.Tally()
+        self._counts: Counter[str] = Counter()
+        output.begin(_COLUMNS + _FINDINGS)
+
+    def add(self, steps: Iterable[sources.Step]) -> None:
+        for step in steps:
+            for failure in step.failures:
+                self._refuse(failure, "no_iris" if failure.no_iris else "unreadable")
+            for failure in step.misplaced:
+                cause = _or_give(failure.cause, "--trust-layout")
+                self._refuse(failure._replace(cause=cause), "layout")
+            for notice in step.notices:
+                console.complain(f"warning: {notice}")
+            self._add_enrolment(step)
+
+    def finish(self, gallery: BaseGallery | None, created: bool) -> None:
+        counts, tally = self._counts, self._tally
+        if gallery is None:
             self._output.summary("Nobody was enrolled.")
+            tally.exit()
+        parts = [f"Enrolled {counted(counts['stored'], 'template')}"]
+        parts += [f"{counts['repeated']:,} already there"] if counts["repeated"] else []
+        parts += [f"{counted(tally.failed, 'input')} left out"] if tally.failed else []
+        people = counted(len(gallery), "person", "people")
+        self._output.summary(f"{', '.join(parts)}. The gallery holds {people}.")
+        if gallery.keeps_images and (bare := tally.done - counts["with an image"]):
+            console.complain(f"note: {counted(bare, 'template')} came without an image to keep")
+        if not gallery.keeps_images and counts["with an image"]:
+            console.complain("note: the gallery keeps no images, so those given were not copied")
+        if not gallery.keeps_images and created and counts["encoded"]:
+            self._output.summary(_KEEP_IMAGES)
+        if not tally.done and tally.failed and tally.failed == counts["duplicate"]:
+            raise click.exceptions.Exit(ALL_DUPLICATES)
+        tally.exit()
+
+    def _add_enrolment(self, step: sources.Step) -> None:
+        if (samples := step.samples) is None or (enrolment := step.enrolment) is None:
             return
-        repeated, failed = self.tally.done - self._stored, self.tally.failed
-        self._output.summary(
-            f"Enrolled {counted(self._stored, 'template')}"
-            + f", {repeated:,} already there" * bool(repeated)
-            + f", {counted(failed, 'input')} left out" * bool(failed)
-            + f". The gallery holds {counted(len(self._gallery), 'person', 'people')}."
+        refused = {refusal.position: refusal for refusal in enrolment.refused}
+        images = enumerate(samples.templates.images or ())
+        self._tally.done += len(samples) - len(refused)
+        self._counts.update(stored=enrolment.stored, repeated=enrolment.repeated)
+        self._counts["encoded"] += samples.encoded
+        self._counts["with an image"] += sum(bool(i) and at not in refused for at, i in images)
+        possible: dict[int, list[DuplicateMatch]] = defaultdict(list)
+        for match in enrolment.possible:
+            possible[match.position].append(match)
+            console.complain(f"review: {samples.origins[match.position]}: possibly {match}")
+        # People are told only of what was left out.
+        eyes = samples.templates.eyes
+        for at in refused if self._output.for_people else range(len(samples)):
+            if (refusal := refused.get(at)) is None:
+                row = samples.origins[at], samples.ids[at], eyes[at], None
+                self._result(dict(zip(_COLUMNS, row, strict=True)), None, (), possible.get(at, ()))
+                continue
+            cause = refusal.reason
+            if refusal.kind == "mismatch":
+                cause = _or_give(cause, "--allow-mismatch")
+            failure = Failure(samples.origins[at], cause, samples.ids[at], eyes[at])
+            self._refuse(failure, refusal.kind, refusal.matches, possible.get(at, ()))
+
+    def _refuse(
+        self,
+        failure: Failure,
+        kind: str,
+        matches: Sequence[DuplicateMatch] = (),
+        possible: Sequence[DuplicateMatch] = (),
+    ) -> None:
+        self._tally.fail([failure])
+        self._counts[kind] += 1
+        self._result(_record(failure), kind, matches, possible)
+
+    def _result(
+        self,
+        record: dict[str, Any],
+        kind: str | None,
+        matches: Sequence[DuplicateMatch],
+        possible: Sequence[DuplicateMatch],
+    ) -> None:
+        record["refusal"] = kind
+        lists = {"matches": matches, "possible": possible}
+        self._output.result(
+            record | {key: list(map(_match_record, some)) for key, some in lists.items()},
+            rows=[record | {key: [match.other for match in some] for key, some in lists.items()}],
         )
 
-    def _screened(self, samples: Samples, guard: sources.LayoutGuard | None) -> Samples:
-        """Without those whose id no gallery takes, or is not one person."""
-        causes = _bad_ids(samples.ids)
-        if guard is not None:
-            left_out, doubts = guard.screen(samples)
-            causes |= {person: _or_give(why, "--trust-layout") for person, why in left_out.items()}
-            for doubt in doubts:
-                console.complain(f"warning: {doubt}")
-        if not causes:
-            return samples
-        ids = list(enumerate(samples.ids))
-        self._fail(samples.failure(at, causes[person]) for at, person in ids if person in causes)
-        return samples.take([at for at, person in ids if person not in causes])
 
-    def _store(self, samples: Samples) -> None:
-        if self._gallery is None:
-            self._gallery = self._place.create()
-        refused = self._add(self._gallery, samples, self._allow_mismatch)
-        if samples.in_set:
-            refused = self._continue_set(self._gallery, samples, refused)
-        self.tally.done += len(samples) - len(refused)
-        self._fail(samples.failure(at, _cause(refusal)) for at, refusal in sorted(refused.items()))
-        if not self._output.for_people:
-            for at, row in enumerate(
-                zip(samples.origins, samples.ids, samples.templates.eyes, strict=True)
-            ):
-                if at not in refused:
-                    self._output.result(dict(zip(_COLUMNS, (*row, None), strict=True)))
+def _record(failure: Failure) -> dict[str, Any]:
+    row = failure.origin, failure.id, failure.eye, failure.cause
+    return dict(zip(_COLUMNS, row, strict=True))
 
-    def _add(
-        self, gallery: AnyGallery, samples: Samples, allow_mismatch: bool
-    ) -> dict[int, Refusal]:
-        with console.progress("Checking") as progress:
-            enrolment = gallery.enroll(
-                samples.ids,
-                samples.templates,
-                allow_mismatch=allow_mismatch,
-                progress=progress,
-                **self._checks,
-            )
-        self._stored += enrolment.stored
-        return {refusal.position: refusal for refusal in enrolment.refused}
 
-    def _continue_set(
-        self, gallery: AnyGallery, samples: Samples, refused: dict[int, Refusal]
-    ) -> dict[int, Refusal]:
-        """A set is one run, so where its batches happen to end must not cause a mismatch."""
-        hashes = np.fromiter(map(hash, samples.ids), np.int64, len(samples))
-        accepted = np.delete(hashes, list(refused))
-        doubted = [at for at, refusal in refused.items() if refusal.kind == "mismatch"]
-        seen: Counter[int] = Counter()
-        for part in self._earlier if doubted else ():
-            seen.update(part[np.isin(part, hashes[doubted])].tolist())
-        seen.update(accepted[np.isin(accepted, list(seen))].tolist())
-        own = [at for at in doubted if seen[hashes[at]] >= len(gallery.captures(samples.ids[at]))]
-        if own:
-            again = self._add(gallery, samples.take(own), allow_mismatch=True)
-            refused = {at: refused[at] for at in refused.keys() - own}
-            refused |= {own[at]: refusal for at, refusal in again.items()}
-        self._earlier.append(np.delete(hashes, list(refused)))
-        return refused
-
-    def _fail(self, failures: Iterable[Failure]) -> None:
-        for failure in failures:
-            self.tally.fail([failure])
-            row = (failure.origin, failure.id, failure.eye, failure.cause)
-            self._output.result(dict(zip(_COLUMNS, row, strict=True)))
+def _match_record(match: DuplicateMatch) -> dict[str, Any]:
+    names = "score", "strength", "flip", "eye", "name"
+    return {"id": match.other} | {name: getattr(match, name) for name in names}
 
 
 def _or_give(cause: str, option: str) -> str:
     return f"{cause}; if this is right, give {option}"
-
-
-def _cause(refusal: Refusal) -> str:
-    mismatch = refusal.kind == "mismatch"
-    return _or_give(refusal.reason, "--allow-mismatch") if mismatch else refusal.reason
-
-
-def _bad_ids(ids: Sequence[str]) -> dict[str, str]:
-    try:
-        check_ids(ids)
-    except InputError as error:
-        if len(ids) == 1:
-            return {ids[0]: str(error)}
-        return _bad_ids(ids[: len(ids) // 2]) | _bad_ids(ids[len(ids) // 2 :])
-    return {}

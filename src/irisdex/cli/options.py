@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import json
+import re
 from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
 from typing import Any
@@ -22,6 +24,7 @@ Decorator = Callable[[Command], Command]
 #: The source options that say whose eye a file shows.
 WHO = ("id", "eye", "pattern")
 
+_JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?")
 _RATE = click.FloatRange(0, 1, min_open=True)
 
 sources_argument = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)
@@ -121,7 +124,30 @@ _SEARCH: dict[str, Decorator] = {
     ),
 }
 
+
+def _conditions(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> Any:
+    """1990 stands for the text, as a manifest gives it, and for the number."""
+    where: dict[str, list[Any]] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"expected NAME=VALUE, got {text!r}")
+        where.setdefault(name, []).append(value)
+        if _JSON_SCALAR.fullmatch(value):
+            where[name].append(json.loads(value))
+    return where or None
+
+
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_conditions,
+    help="Search only people with this attribute. Repeat a NAME for any of its values.",
+)
+
 _WHOM: dict[str, Decorator] = {
+    "where": where_option,
     "among": click.option(
         "--among",
         multiple=True,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from irisdex.errors import GalleryError, InputError
 
 if TYPE_CHECKING:
     from irisdex.cluster import ShardedGallery
-    from irisdex.gallery import Gallery
+    from irisdex.gallery import Gallery, Restoration
 
     AnyGallery = Gallery | ShardedGallery
 
@@ -31,9 +31,12 @@ class Place:
     def exists(self) -> bool:
         return irisdex.Gallery.exists(self.path) or _sharded().exists(self.path)
 
+    def is_sharded(self) -> bool:
+        return not irisdex.Gallery.exists(self.path) and _sharded().exists(self.path)
+
     def open(self, **options: Any) -> AnyGallery:
         """The gallery, closed when the command ends. `options` are those of `Gallery.open`."""
-        if not irisdex.Gallery.exists(self.path) and _sharded().exists(self.path):
+        if self.is_sharded():
             sharded = _sharded().open(self.path, client=self._client(), **options)
             _closing(sharded)
             if cluster.new_shards() not in (None, sharded.shards):
@@ -49,17 +52,34 @@ class Place:
             console.complain(f"note: --scheduler is not used: {self.path} is not sharded")
         return gallery
 
-    def create(self) -> AnyGallery:
+    def open_as_source(self) -> AnyGallery:
+        """For reading only, whatever the command's options say of its own GALLERY."""
+        if self.is_sharded():
+            return _closing(_sharded().open(self.path, client=self._client(), read_only=True))
+        return _closing(irisdex.Gallery.open(self.path, read_only=True))
+
+    def create(self, keep_images: bool) -> AnyGallery:
         try:
             if shards := cluster.new_shards():
-                return _closing(_sharded().create(self.path, shards=shards, client=self._client()))
+                options = {"shards": shards, "client": self._client(), "keep_images": keep_images}
+                return _closing(_sharded().create(self.path, **options))
             if cluster.only_for_shards():
                 raise InputError("a new gallery uses --scheduler only if it has --shards")
-            return _closing(irisdex.Gallery.create(self.path))
+            return _closing(irisdex.Gallery.create(self.path, keep_images=keep_images))
         except GalleryError:
             if not self.exists():
                 raise
             return self.open()  # another command has just created it
+
+    def restore(self, backup: Place, progress: Callable[[int, int], None]) -> Restoration:
+        if self.exists() and backup.exists() and self.is_sharded() != backup.is_sharded():
+            raise InputError(
+                f"only one of {backup.path} and {self.path} is sharded: restore to a new folder"
+            )
+        if cluster.only_for_shards():
+            console.complain("note: --scheduler is not used: restoring needs no cluster")
+        kind = _sharded() if backup.is_sharded() else irisdex.Gallery
+        return kind.restore(backup.path, self.path, progress=progress)
 
     def _client(self) -> Any:
         return cluster.client(f"{self.path}: a sharded gallery")

@@ -32,7 +32,10 @@ def command(place: places.Place, new: str, features: str | None, jobs: int | Non
     Ids, attributes and images carry over. GALLERY is not changed, and may be in use meanwhile.
     """
     gallery = place.open(read_only=True)
-    workers = jobs or (_core.cores() if gallery.size() > _WORTH_A_POOL else 1)
+    if jobs is not None and place.is_sharded():
+        raise click.UsageError("--jobs is for this machine, and the workers are to encode")
+    large = not place.is_sharded() and gallery.size() > _WORTH_A_POOL
+    workers = jobs or (_core.cores() if large else 1)
     with (
         new_pool(workers) if workers > 1 else nullcontext() as pool,
         console.progress("Encoding") as progress,

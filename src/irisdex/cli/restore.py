@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import click
 
-import irisdex
 from irisdex.cli import console, places
 from irisdex.cli.console import counted
 
@@ -19,7 +18,7 @@ def command(backup: str, place: places.Place) -> None:
     changes since the backup are lost. Programs that have GALLERY open must open it again.
     """
     with console.progress("Restoring") as progress:
-        done = irisdex.Gallery.restore(backup, place.path, progress=progress)
+        done = place.restore(places.Place(backup), progress)
     people, templates = (
         counted(done.people, "person", "people"),
         counted(done.templates, "template"),

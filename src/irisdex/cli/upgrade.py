@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import click
 
-import irisdex
 from irisdex.cli import console, places
 
 
@@ -15,6 +14,5 @@ def command(place: places.Place) -> None:
 
     Searching needs no upgrade, and the first change would make it anyway. It is safe to interrupt.
     """
-    with irisdex.Gallery.open(place.path) as gallery:
-        upgraded = gallery.upgrade()
+    upgraded = place.open().upgrade()
     console.say(f"{place.path} {'now has' if upgraded else 'already has'} the newest format.")

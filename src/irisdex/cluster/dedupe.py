@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,11 +15,13 @@ from typing import Any, NamedTuple
 
 from irisdex import _core
 from irisdex.cluster.register import WORK
+from irisdex.cluster.search import shard_options
 from irisdex.cluster.shard import Shard
-from irisdex.cluster.workers import Task, Workers
-from irisdex.gallery import Capture, Pair
+from irisdex.cluster.state import State
+from irisdex.cluster.workers import Task
+from irisdex.gallery import Capture, Duplicates, Pair
 from irisdex.gallery.folders import create_private, reporting
-from irisdex.gallery.request import Progress
+from irisdex.gallery.request import Request
 
 PAIRS_A_UNIT = 1_000_000_000  # some seconds
 _MOST_UNITS = 250_000  # past this, units grow instead
@@ -34,35 +37,40 @@ class _Unit(NamedTuple):
     pairs: int
 
 
-def find_pairs(
-    workers: Workers,
-    shards: Sequence[Shard],
-    sizes: Sequence[int],
-    slots: range,
-    options: dict[str, Any],
-    progress: Progress | None,
-) -> list[Pair]:
-    """`sizes` are the shards' numbers of slots, and `options` those of `Gallery.duplicates`."""
-    units = list(_units(shards, sizes, slots))
-    state = [(shard.identity, shard.revision) for shard in shards]
-    question = state, units, sorted((options | {"threads": None}).items())
+def duplicates(state: State, request: Request, slots: range) -> Duplicates:
+    """`Gallery.duplicates` of all shards together."""
+    shards, pairs = state.shards, request.comparisons or max(math.comb(state.size, 2), 1)
+    options: dict[str, Any] = shard_options(state, request) | {
+        "max_shift": state.shift_range(request.max_shift),
+        "method": request.method,
+        "flips": request.flips,
+        "comparisons": pairs,
+        "false_identification_rate": request.false_identification_rate,
+    }
+    units = list(_units(shards, [survey.slots for survey in state.survey()], slots))
+    # With nothing to compare, a shard must still say what the threshold is.
+    first = state.any_shard().number
+    units = units or [_Unit(first, range(0), first, first, 0)]
+    model = options["model"] and options["model"].figures
+    question = state.register.identity, state.register.revisions, units, options, model
     name = f"dedupe-{hashlib.sha256(repr(question).encode()).hexdigest()[:32]}.jsonl"
-    with _journal(shards[0].folder / WORK / name) as (found, note):
+    options["threads"] = request.threads or 1
+    with _journal(state.folder / WORK / name) as (found, note):
         left = [at for at in range(len(units)) if at not in found]
         total = sum(unit.pairs for unit in units)
         done = total - sum(units[at].pairs for at in left)
         tasks = (
-            Task(home, partial(shards[target].pairs, shards[source], part, options))
+            Task(home, partial(shards[target].duplicates, shards[source], part, options))
             for source, part, target, home, _ in map(units.__getitem__, left)
         )
-        for position, pairs in workers.run(tasks):
+        for position, part in state.workers.run(tasks):
             at = left[position]
-            note(at, pairs)
-            found[at] = pairs
+            note(at, part)
+            found[at] = part
             done += units[at].pairs
-            if progress:
-                progress(done, total)
-    return [pair for pairs in found.values() for pair in pairs]
+            if request.progress:
+                request.progress(done, total)
+    return Duplicates.merge(found.values())
 
 
 def _units(shards: Sequence[Shard], sizes: Sequence[int], slots: range) -> Iterator[_Unit]:
@@ -91,26 +99,31 @@ def _units(shards: Sequence[Shard], sizes: Sequence[int], slots: range) -> Itera
 @contextmanager
 def _journal(
     path: Path,
-) -> Iterator[tuple[dict[int, list[Pair]], Callable[[int, list[Pair]], None]]]:
+) -> Iterator[tuple[dict[int, Duplicates], Callable[[int, Duplicates], None]]]:
     """The units that earlier runs finished, and a way to note more. Success removes the file."""
-    found: dict[int, list[Pair]] = {}
+    found: dict[int, Duplicates] = {}
     with suppress(FileNotFoundError), path.open("rb") as lines:
         for line in lines:
             with suppress(ValueError, TypeError):  # a torn line: that unit is done again
-                at, pairs = json.loads(line)
-                found[at] = [
-                    Pair(*pair[:4], *map(Capture._make, pair[4:6]), *pair[6:]) for pair in pairs
-                ]
+                at, pairs, threshold, possible = json.loads(line)
+                found[at] = Duplicates(map(_pair, pairs), threshold, map(_pair, possible))
     with ExitStack() as stack:
         file = None
         with suppress(OSError):  # a gallery on read-only storage is searched all the same
             file = stack.enter_context(FileIO(create_private(path, os.O_WRONLY | os.O_APPEND), "a"))
 
-        def note(at: int, pairs: list[Pair]) -> None:
+        def note(at: int, pairs: Duplicates) -> None:
             if file:
                 with reporting(path, "written"):
-                    file.write(b"\n" + json.dumps([at, pairs]).encode())
+                    line = json.dumps([at, pairs, pairs.threshold, pairs.possible])
+                    file.write(b"\n" + line.encode())
 
         yield found, note
     if file:
         path.unlink(missing_ok=True)
+
+
+def _pair(fields: list[Any]) -> Pair:
+    pair = Pair(*fields)
+    first, second = Capture(*pair.first_capture), Capture(*pair.second_capture)
+    return pair._replace(first_capture=first, second_capture=second)

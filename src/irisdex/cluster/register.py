@@ -1,8 +1,8 @@
 """The folder of a sharded gallery, and the one small file that says what state it is in.
 
-A change is first written to `work`, one file for each shard that it touches. Replacing the
+A change is first written to `work`, in a part for each shard that it touches. Replacing the
 register, with those shards' revisions raised, then commits all of it at once. Whoever next uses
-a shard that is behind its revision applies the file.
+a shard that is behind its revision applies its part.
 """
 
 from __future__ import annotations
@@ -10,10 +10,12 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
+import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +23,38 @@ from irisdex.errors import DamagedGalleryError, GalleryError, InputError
 from irisdex.formats.files import writing
 from irisdex.gallery.folders import LOCK, create_private, make_folder, reporting
 
-FORMAT = 1
+FORMAT = 2
 MAX_SHARDS = 1024
 REGISTER, WORK = "register.json", "work"
+
+_SHARD_FOLDERS = re.compile("shards(-[0-9a-f]{32})?")
 
 
 @dataclass(frozen=True)
 class Register:
-    """What is true of the whole gallery. `revisions` counts each shard's changes."""
+    """What is true of the whole gallery."""
 
     identity: str
+    #: How many changes each shard has had.
     revisions: tuple[int, ...]
     shape: tuple[int, int] | None = None
     encoder: str | None = None
-    max_shift: int | None = None
     pinned: float | None = None
+    keeps_images: bool = False
+    #: How often a person has gone from one shard to another.
+    moves: int = 0
+    #: The name of the folder that holds the shards.
+    shards: str = "shards"
+    #: Shared by a gallery and its backups, which know each other's erasures. None in format 1.
+    lineage: str | None = None
+    format: int = FORMAT
 
     @classmethod
-    def new(cls, shards: int) -> Register:
-        return cls(os.urandom(16).hex(), (0,) * shards)
+    def new(cls, shards: int, keeps_images: bool = False) -> Register:
+        return cls(_token(), (0,) * shards, keeps_images=keeps_images, lineage=_token())
+
+    def for_copy(self) -> Register:
+        return replace(self, identity=_token(), shards="shards")
 
     @classmethod
     def read(cls, folder: Path) -> Register:
@@ -48,6 +63,8 @@ class Register:
             raise GalleryError(f"{folder}: not a sharded gallery: {cause}")
         fields = read_record(folder / REGISTER)
         fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        fields.pop("max_shift", None)  # in format 1, where it could be too wide; the shards know
+        fields.setdefault("format", 1)
         return cls(**fields)
 
     def write(self, folder: Path) -> None:
@@ -56,7 +73,7 @@ class Register:
             make_folder(folder / WORK)
             if not (folder / LOCK).exists():
                 make_lock(folder / LOCK)
-        write_record(folder / REGISTER, asdict(self))
+        write_record(folder / REGISTER, asdict(self) | {"format": FORMAT})
 
     def group(self, ids: Sequence[str]) -> dict[int, list[int]]:
         """The positions of `ids` by shard. An id alone decides its shard."""
@@ -76,9 +93,9 @@ def read_record(path: Path) -> dict[str, Any]:
         if record["format"] > FORMAT:
             raise GalleryError(
                 f"{path}: has the newer format {record['format']}, and this version of irisdex "
-                f"reads format {FORMAT}: upgrade irisdex"
+                f"reads up to format {FORMAT}: upgrade irisdex"
             )
-        if record["format"] == FORMAT and record["crc"] == _crc(record["fields"]):
+        if record["format"] >= 1 and record["crc"] == _crc(record["fields"]):
             return dict(record["fields"])
     except (ValueError, KeyError, TypeError):
         pass
@@ -108,8 +125,25 @@ def clear_work(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
+def shard_folders(folder: Path) -> list[Path]:
+    """The register names one. An interrupted `restore` may have left another."""
+    with reporting(folder, "read"):
+        return [path for path in folder.iterdir() if _SHARD_FOLDERS.fullmatch(path.name)]
+
+
+def clear_other_shards(folder: Path, register: Register) -> None:
+    for path in shard_folders(folder):
+        if path.name != register.shards:
+            with reporting(path, "removed"):
+                shutil.rmtree(path)
+
+
 def make_lock(path: Path) -> None:
     os.close(create_private(path, os.O_WRONLY))
+
+
+def _token() -> str:
+    return os.urandom(16).hex()
 
 
 def _crc(fields: object) -> int:

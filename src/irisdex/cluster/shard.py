@@ -4,27 +4,35 @@ from __future__ import annotations
 
 import shutil
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from irisdex import formats
-from irisdex.cluster.register import (
-    WORK,
-    Register,
-    make_lock,
-    read_record,
-    storing,
-    write_record,
-)
+from irisdex.cluster import staging
+from irisdex.cluster.register import WORK, Register, make_lock, read_record, write_record
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import Capture, Gallery, Info, Pair, Report, Results
+from irisdex.gallery import (
+    Capture,
+    Duplicates,
+    Gallery,
+    Info,
+    Match,
+    Pair,
+    Reencoding,
+    Report,
+    Results,
+    Selection,
+)
 from irisdex.gallery.folders import locked, reporting
-from irisdex.gallery.results import Answer, Match
+from irisdex.gallery.results import Answer
 from irisdex.templates import Templates
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 _MARK, _LOCK = "shard.json", "changes.lock"
+_SELECTIONS_KEPT = 256
 
 
 class Training(NamedTuple):
@@ -35,13 +43,37 @@ class Training(NamedTuple):
     labels: list[int]
 
 
+class SharedSelection(NamedTuple):
+    """A shard's part of a selection. Once a worker has it, the `token` alone will do."""
+
+    token: str
+    selection: Selection | None
+
+
+class UnknownSelectionError(GalleryError):
+    """A worker was sent only the token of a selection that it does not have."""
+
+
 class Survey(NamedTuple):
-    info: Info
-    sample: Templates | None
+    """The figures of a shard that every search needs."""
+
+    people: int
+    templates: int
+    slots: int
+    max_shift: int | None
 
 
-# What this process keeps mapped: by a shard's folder, its identity, training token and gallery.
-_mapped: dict[Path, tuple[str, str | None, Gallery]] = {}
+@dataclass
+class _Mapped:
+    """A shard that this process keeps open."""
+
+    identity: str
+    gallery: Gallery
+    trained: tuple[str, Gallery] | None = None  # with the training's token
+    selections: dict[str, Selection] = field(default_factory=dict)
+
+
+_mapped: dict[Path, _Mapped] = {}
 _mapping = threading.Lock()
 
 
@@ -49,7 +81,8 @@ _mapping = threading.Lock()
 class Shard:
     """Where a shard is, and the revision that it must have reached before it is used."""
 
-    folder: Path
+    #: The folder that holds all shards, within the gallery's.
+    parent: Path
     identity: str
     number: int
     count: int
@@ -57,13 +90,18 @@ class Shard:
     timeout: float
 
     @classmethod
-    def of(cls, folder: Path, register: Register, number: int, timeout: float) -> Shard:
-        revisions = register.revisions
-        return cls(folder, register.identity, number, len(revisions), revisions[number], timeout)
+    def all_of(cls, folder: Path, register: Register, timeout: float) -> list[Shard]:
+        parent, count = folder / register.shards, len(register.revisions)
+        return [
+            cls(parent, register.identity, number, count, revision, timeout)
+            for number, revision in enumerate(register.revisions)
+        ]
 
     @property
     def path(self) -> Path:
-        return self.folder / "shards" / f"{self.number:04}"
+        return self.parent / f"{self.number:04}"
+
+    # Slot s of the whole gallery is slot s // count of shard s % count.
 
     def outer(self, slot: Any) -> Any:
         """The whole gallery's number for a slot of this shard, or for an array of them."""
@@ -76,70 +114,90 @@ class Shard:
     def outer_capture(self, capture: Capture) -> Capture:
         return capture._replace(slot=self.outer(capture.slot))
 
+    def inner_capture(self, capture: Capture) -> Capture:
+        return capture._replace(slot=capture.slot // self.count)
+
     # Opening
 
-    def create(self) -> None:
-        Gallery.create(self.path).close()
-        self._claim()
+    def create(self, keep_images: bool) -> None:
+        Gallery.create(self.path, keep_images=keep_images).close()
+        self.claim()
+
+    def claim(self) -> None:
+        """Make the gallery at `path` this shard."""
+        with reporting(self.path, "written"):
+            make_lock(self.path / _LOCK)
+        self._mark(self.revision)
 
     def open(self, *, salvage: bool = False) -> Gallery:
         """The shard's gallery, up to date, for the caller to close."""
         self.catch_up()
         return Gallery.open(self.path, read_only=True, salvage=salvage, timeout=self.timeout)
 
-    def mapped(self, training: Training | None = None) -> Gallery:
+    def _map(self) -> _Mapped:
         """Like `open`, but kept open for this process's later calls."""
         self.catch_up()
-        token = training.token if training else None
         with _mapping:
-            identity, trained, gallery = _mapped.get(self.path, (None, None, None))
-            if gallery is None or identity != self.identity or token != trained:
+            kept = _mapped.get(self.path)
+            if kept is None or kept.identity != self.identity:
                 for path in [path for path in _mapped if not path.exists()]:
                     del _mapped[path]
+                kept = _mapped[self.path] = _Mapped(self.identity, self.open())
+        return kept
+
+    def _trained(self, kept: _Mapped, training: Training) -> Gallery:
+        """A handle of its own, since other clients have not asked for this training."""
+        with _mapping:
+            if kept.trained is None or kept.trained[0] != training.token:
                 gallery = self.open()
-                if training:
-                    gallery.train(training.templates, training.labels)
-                _mapped[self.path] = self.identity, token, gallery
-        return gallery
+                gallery.train(training.templates, training.labels)
+                kept.trained = training.token, gallery
+            return kept.trained[1]
 
     # Changes
 
-    def stage_addition(self, ids: Sequence[str], templates: Templates) -> None:
-        with storing():
-            formats.save(self._change(self.revision + 1, "npz"), templates, ids=ids)
-
-    def stage_removal(self, ids: Sequence[str], captures: Sequence[Capture] = ()) -> None:
-        change = {"ids": list(ids), "captures": list(captures)}
-        write_record(self._change(self.revision + 1, "json"), change)
+    def stage(self, part: staging.Part) -> None:
+        part.stage(self._stem(self.revision + 1))
 
     def catch_up(self) -> None:
         """Apply the committed change, if nobody has."""
         if self._reached() >= self.revision:
             return
         with locked(self.path / _LOCK, self.timeout):
-            reached = self._reached()
+            reached, stem = self._reached(), self._stem(self.revision)
             if reached >= self.revision:
                 return
-            changes = (self._change(self.revision, kind) for kind in ("npz", "json"))
-            change = next(filter(Path.exists, changes), None)
-            if change is None or reached + 1 != self.revision:
+            if reached + 1 != self.revision or not staging.is_staged(stem):
                 raise DamagedGalleryError(
                     f"{self.path}: is at revision {reached}, not {self.revision}: it may have "
                     "been restored from an older copy than the rest"
                 )
-            with storing(), Gallery.open(self.path, timeout=self.timeout) as gallery:
-                _apply(change, gallery)
+            staging.apply(stem, self._open_to_write, self._move)
             self._mark(self.revision)
-            with reporting(change, "removed"):
-                change.unlink(missing_ok=True)
+            staging.discard(stem)
 
-    def _change(self, revision: int, kind: str) -> Path:
-        return self.folder / WORK / f"change-{self.number}-{revision}.{kind}"
+    def _move(self, move: staging.Move) -> None:
+        folder = self.parent.parent
+        if move.source != self.number:
+            # No later change is committed before every shard has caught up with this one.
+            Shard.all_of(folder, Register.read(folder), self.timeout)[move.source].catch_up()
+            return
+        with self._open_to_write() as gallery:
+            if move.id not in gallery:
+                return
+            if move.target != self.number:
+                with replace(self, number=move.target)._open_to_write() as target:
+                    gallery.move(move.id, target, move.new, keep=move.keep)
+            elif move.new in gallery:
+                gallery.merge(move.id, move.new, keep=move.keep)
+            else:
+                gallery.rename(move.id, move.new)
 
-    def _claim(self) -> None:
-        with reporting(self.path, "written"):
-            make_lock(self.path / _LOCK)
-        self._mark(self.revision)
+    def _open_to_write(self) -> Gallery:
+        return Gallery.open(self.path, timeout=self.timeout)
+
+    def _stem(self, revision: int) -> Path:
+        return self.parent.parent / WORK / f"change-{self.number}-{revision}"
 
     def _mark(self, revision: int) -> None:
         mark = {"identity": self.identity, "number": self.number, "revision": revision}
@@ -156,31 +214,36 @@ class Shard:
             raise DamagedGalleryError(f"{self.path}: is not shard {self.number} of this gallery")
         return int(mark["revision"])
 
-    # Tasks
+    # Tasks that read
 
     def survey(self) -> Survey:
-        gallery = self.mapped()
-        return Survey(gallery.info(), gallery.sample())
+        gallery = self._map().gallery
+        return Survey(len(gallery), gallery.size(), gallery.slots, gallery.max_shift)
 
-    def check(self) -> Report:
-        with self.open(salvage=True) as gallery:
-            return gallery.check()
+    def info(self) -> Info:
+        return self._map().gallery.info()
 
-    def back_up(self, folder: Path, register: Register, skip_damaged: bool) -> None:
-        copy = Shard.of(folder, register, self.number, self.timeout)
-        if not Gallery.exists(copy.path):  # else a worker died just after making it
-            with self.open(salvage=skip_damaged) as gallery:
-                gallery.backup(copy.path, skip_damaged=skip_damaged)
-        for draft in copy.path.parent.glob(f"{copy.path.name}.*"):  # of a worker that died
-            shutil.rmtree(draft)
-        copy._claim()
+    def sample(self) -> Templates | None:
+        return self._map().gallery.sample()
 
-    def identify(
-        self, probes: Templates, training: Training | None, options: dict[str, Any]
+    def size(self, shared: SharedSelection) -> int:
+        kept = self._map()
+        return kept.gallery.size(_selection(kept, shared))
+
+    def search(
+        self,
+        probes: Templates,
+        ranked: bool,
+        shared: SharedSelection | None,
+        training: Training | None,
+        options: Mapping[str, Any],
     ) -> Results:
-        gallery = self.mapped(training)
-        search = gallery.identify if "threshold" in options else gallery.candidates
-        results = search(probes, **options)
+        """`Gallery.candidates` if `ranked`, else `Gallery.identify`, with the whole's slots."""
+        kept = self._map()
+        gallery = kept.gallery if training is None else self._trained(kept, training)
+        among = None if shared is None else _selection(kept, shared)
+        search = gallery.candidates if ranked else gallery.identify
+        results = search(probes, among=among, **options)
 
         def outer(lists: Sequence[list[Match]], at: int) -> list[Match]:
             matches = [] if at in results.errors else lists[at]
@@ -190,44 +253,64 @@ class Shard:
         answers = [Answer(outer(results, at), outer(possible, at)) for at in range(len(results))]
         return Results(answers, results.errors, results.threshold, results.strength, results.work)
 
-    def pairs(self, source: Shard, slots: range, options: dict[str, Any]) -> list[Pair]:
-        """The duplicates between `source`'s templates in `slots` and this shard's."""
-        gallery = self.mapped()
+    def duplicates(self, source: Shard, slots: range, options: Mapping[str, Any]) -> Duplicates:
+        """The pairs between `source`'s templates in `slots` and this shard's."""
+        gallery = self._map().gallery
         if source == self:
             found = gallery.duplicates(slots=slots, **options)
-            return [
-                pair._replace(
-                    first_capture=self.outer_capture(pair.first_capture),
-                    second_capture=self.outer_capture(pair.second_capture),
-                )
-                for pair in found
-            ]
-        pairs = []
-        for ids, probes, places in source.mapped().batches(slots=slots):
-            eyes, names = probes.eyes, probes.names
-            for at, matches in enumerate(gallery.identify(probes, None, **options)):
-                for match in matches:
-                    name = (names[at] or None) if names else None
-                    a = source.outer_capture(Capture(ids[at], int(places[at]), eyes[at], name))
-                    pairs.append(
-                        Pair.of(
-                            a,
-                            self.outer_capture(match.capture),
-                            match.score,
-                            match.shift,
-                            match.strength,
-                        )
-                    )
-        return pairs
+        else:
+            found = gallery.duplicates_with(source._map().gallery, slots=slots, **options)
+        ids = [id for pair in (*found, *found.possible) for id in (pair.first, pair.second)]
+        own = gallery.counts(ids)
+
+        def outer(pair: Pair) -> Pair:
+            first, second = (
+                (self if capture.id in own else source).outer_capture(capture)
+                for capture in (pair.first_capture, pair.second_capture)
+            )
+            return pair._replace(first_capture=first, second_capture=second)
+
+        return Duplicates(map(outer, found), found.threshold, map(outer, found.possible))
+
+    # Tasks of upkeep
+
+    def check(self) -> Report:
+        with self.open(salvage=True) as gallery:
+            return gallery.check()
+
+    def upgrade(self) -> bool:
+        self.catch_up()
+        with self._open_to_write() as gallery:
+            return gallery.upgrade()
+
+    def back_up(self, copy: Shard, skip_damaged: bool) -> None:
+        copy._clear()
+        with self.open(salvage=skip_damaged) as gallery:
+            gallery.backup(copy.path, skip_damaged=skip_damaged)
+        copy.claim()
+
+    def reencode(self, copy: Shard, encoder: str, executor: Executor | None = None) -> Reencoding:
+        copy._clear()
+        with self.open() as gallery:
+            outcome = gallery.reencode(copy.path, encoder, executor=executor)
+        copy.claim()
+        failed = tuple((self.outer_capture(capture), why) for capture, why in outcome.failed)
+        return replace(outcome, failed=failed)
+
+    def _clear(self) -> None:
+        """Remove what a worker that died has made of this copy."""
+        for path in self.parent.glob(f"{self.path.name}*"):
+            with reporting(path, "removed"):
+                shutil.rmtree(path)
 
 
-def _apply(change: Path, gallery: Gallery) -> None:
-    if change.suffix == ".npz":
-        for ids, templates in formats.read_batches(change, 65_536):
-            gallery.add(ids or (), templates)
-        return
-    removal = read_record(change)
-    gallery.remove(removal["ids"], missing_ok=True)
-    for capture in map(Capture._make, removal["captures"]):
-        if capture.id in gallery and capture in gallery.captures(capture.id):
-            gallery.remove_capture(capture)
+def _selection(kept: _Mapped, shared: SharedSelection) -> Selection:
+    """The same object for each search, since a gallery remembers a selection's slots by it."""
+    with _mapping:
+        selection = kept.selections.pop(shared.token, shared.selection)
+        if selection is None:
+            raise UnknownSelectionError("the worker does not have this selection")
+        kept.selections[shared.token] = selection
+        if len(kept.selections) > _SELECTIONS_KEPT:
+            del kept.selections[next(iter(kept.selections))]  # the longest unused
+    return selection

@@ -1,27 +1,28 @@
-"""`Gallery`'s verbs over shards."""
+"""`Gallery`'s calls over shards."""
 
 from __future__ import annotations
 
 import heapq
-import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Container, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from irisdex._checks import whole
-from irisdex.cluster import dedupe, search
+from irisdex.cluster import dedupe, restoring, search, upkeep
 from irisdex.cluster.register import (
     FORMAT,
     MAX_SHARDS,
     REGISTER,
     Register,
+    clear_other_shards,
     clear_work,
 )
 from irisdex.cluster.shard import Shard, Training
+from irisdex.cluster.staging import Move, Part
 from irisdex.cluster.state import State
 from irisdex.cluster.workers import Workers
 from irisdex.errors import GalleryError, InputError, IrisdexError
@@ -30,22 +31,36 @@ from irisdex.gallery import (
     Batch,
     Capture,
     Duplicates,
-    Enrolment,
+    Gallery,
     Info,
+    Reencoding,
     Report,
+    Restoration,
     Results,
     Selection,
     Verification,
     enrolment,
+    exporting,
 )
+from irisdex.gallery.attributes import Attributes, to_json
 from irisdex.gallery.base import BaseGallery
-from irisdex.gallery.exporting import Writer
 from irisdex.gallery.folders import LOCK, drafting, locked, resolve
-from irisdex.gallery.request import Progress, Request, Wanted, amount, flag, require_enrolled
+from irisdex.gallery.request import (
+    Progress,
+    Request,
+    Wanted,
+    amount,
+    check_progress,
+    flag,
+    require_enrolled,
+)
+from irisdex.gallery.turns import Turns
 from irisdex.impostors import ImpostorModel
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from distributed import Client
 
 
@@ -64,18 +79,31 @@ class ShardedGallery(BaseGallery):
         self._folder, self._read_only, self._timeout = folder, read_only or salvage, timeout
         self._workers = Workers(client, timeout)
         self._last: State | None = State(folder, Register.read(folder), self._workers, timeout)
-        self._training: Training | None = None
+        self._searcher = search.Searcher()
+        self._writer: int | None = None  # the thread that has the writers' lock
 
     # Opening and closing
 
     @classmethod
-    def create(cls, path: FilePath, *, shards: int, client: Client, timeout: float = 60.0) -> Self:
-        """Make an empty gallery of `shards` parts in a folder that is new or empty."""
-        register = Register.new(whole("shards", shards, 1, MAX_SHARDS))
+    def create(
+        cls,
+        path: FilePath,
+        *,
+        shards: int,
+        client: Client,
+        keep_images: bool = False,
+        timeout: float = 60.0,
+    ) -> Self:
+        """Make an empty gallery of `shards` parts in a folder that is new or empty.
+
+        Only one that was created with `keep_images` can move to a better encoder later.
+        """
+        count = whole("shards", shards, 1, MAX_SHARDS)
+        register = Register.new(count, flag("keep_images", keep_images))
         Workers(client, amount("timeout", timeout))
         with drafting(resolve(path)) as draft:
-            for number in range(shards):
-                Shard.of(draft, register, number, timeout).create()
+            for shard in Shard.all_of(draft, register, timeout):
+                shard.create(register.keeps_images)
             register.write(draft)
         return cls.open(path, client=client, timeout=timeout)
 
@@ -127,20 +155,20 @@ class ShardedGallery(BaseGallery):
 
     @property
     def max_shift(self) -> int | None:
-        return self._state().register.max_shift
+        return self._state().max_shift
+
+    @property
+    def keeps_images(self) -> bool:
+        return self._state().register.keeps_images
 
     @property
     def slots(self) -> int:
         """Slot ``s`` is slot ``s // shards`` of shard ``s % shards``."""
-        infos = self._state().infos
-        return max(info.slots for info in infos) * len(infos)
+        surveys = self._state().survey()
+        return max(survey.slots for survey in surveys) * len(surveys)
 
     def __len__(self) -> int:
-        return sum(info.people for info in self._state().infos)
-
-    def _has(self, id: str) -> bool:
-        with self._state().home(id).open() as gallery:
-            return id in gallery
+        return sum(survey.people for survey in self._state().survey())
 
     def __iter__(self) -> Iterator[str]:
         def ids(shard: Shard) -> Iterator[str]:
@@ -149,9 +177,25 @@ class ShardedGallery(BaseGallery):
 
         return heapq.merge(*map(ids, self._state().shards))
 
+    def _has(self, id: str) -> bool:
+        return bool(self._counts([id]))
+
+    def _page(self, after: str | None, size: int) -> list[str]:
+        state = self._state()
+        ids: list[str] = []
+        for shard in state.shards[0 if after is None else state.home(after).number :]:
+            with shard.open() as gallery:
+                ids += gallery.page(after, size - len(ids))
+            if len(ids) == size:
+                break
+            after = None
+        return ids
+
     def _counts(self, ids: list[str]) -> dict[str, int]:
-        parts = self._state().counts(ids).values()
-        return {id: count for part in parts for id, count in part.items()}
+        return self._state().look_up(ids, Gallery.counts)
+
+    def _attributes(self, ids: list[str]) -> dict[str, Attributes]:
+        return self._state().look_up(ids, Gallery.attributes_of)
 
     def _captures(self, id: str) -> list[Capture]:
         shard = self._state().home(id)
@@ -159,216 +203,165 @@ class ShardedGallery(BaseGallery):
             return list(map(shard.outer_capture, gallery.captures(id)))
 
     def _templates(self, id: str) -> Templates:
-        state = self._state()
-        with state.home(id).open() as gallery:
-            return gallery.templates(id).replace(max_shift=state.register.max_shift)
+        with self._state().home(id).open() as gallery:
+            return gallery.templates(id)
+
+    def _image(self, capture: Capture) -> bytes | None:
+        if capture not in (self._captures(capture.id) if capture.id in self else ()):
+            raise InputError(f"not in the gallery: {capture!r:.200}")
+        shard = self._state().home(capture.id)
+        with shard.open() as gallery:
+            return gallery.image(shard.inner_capture(capture))
 
     def _batches(
         self, size: int | None, slots: range, among: list[str] | None, images: bool
     ) -> Iterator[Batch]:
         """Shard after shard, read straight from the storage."""
         state = self._state()
-        for shard, people in state.divide(among).items():
+        parts = dict.fromkeys(state.shards) if among is None else state.divide(among)
+        for shard, people in parts.items():
             with shard.open() as gallery:
-                for batch in gallery.batches(size, slots=shard.inner(slots), among=people):
-                    templates = batch.templates.replace(max_shift=state.register.max_shift)
-                    yield Batch(batch.ids, templates, shard.outer(batch.slots))
+                own = gallery.batches(size, slots=shard.inner(slots), among=people, images=images)
+                yield from (batch._replace(slots=shard.outer(batch.slots)) for batch in own)
+
+    def _size(self, selection: Selection | None) -> int:
+        return sum(self._searcher.sizes(self._state(), selection).values())
 
     def sample(self) -> Templates | None:
-        return self._state().model.sample()
+        return self._state().sample
 
     def info(self) -> Info:
         state = self._state()
-        register, infos = state.register, state.infos
+        register, infos = state.register, state.each(Shard.info)
         return Info(
             path=self.path,
             people=sum(info.people for info in infos),
-            templates=state.size,
+            templates=sum(info.templates for info in infos),
             slots=max(info.slots for info in infos) * len(infos),
             shape=register.shape,
             encoder=register.encoder,
-            max_shift=register.max_shift,
-            threshold=state.limit(Request()),
+            max_shift=state.max_shift,
+            threshold=self.threshold,
             pinned=register.pinned is not None,
             bytes=sum(info.bytes for info in infos),
-            format=FORMAT,
+            format=min(register.format, *(info.format for info in infos)),
+            keeps_images=register.keeps_images,
         )
 
-    # Changing it
+    # Changing it. A change is checked in full first, since one that is committed must not fail.
 
     def _add(
         self,
         ids: list[str],
         templates: Templates,
-        attributes: Mapping[str, Any],
+        attributes: Mapping[str, Attributes],
         progress: Progress | None,
     ) -> int:
-        if attributes:
-            self._unsupported()
-        with self._writing() as state:
-            state.require_kind(templates)
+        with self._writing():
+            self._state().require_kind(templates)
             enrolment.require_usable(ids, templates)
-            return self._insert(state, ids, templates, progress)
+            require_enrolled(attributes, {*ids, *self._counts(list(attributes))})
+            return self._store(ids, templates, attributes, progress)
 
-    def _enroll(
+    def _store(
         self,
         ids: list[str],
         templates: Templates,
-        request: Request,
-        duplicates: bool,
-        mismatch: bool,
-    ) -> Enrolment:
-        with self._writing() as state:
-            state.require_kind(templates)
-            keep, repeated, refused = enrolment.screen(
-                self, ids, templates, request, duplicates, mismatch
-            )
-            kept = enrolment.select(ids, templates, keep)
-            stored = self._insert(state, *kept, None if duplicates else request.progress)
-        return Enrolment(stored, repeated, refused)
+        attributes: Mapping[str, Attributes] | None = None,
+        progress: Progress | None = None,
+    ) -> int:
+        with self._changing() as state:
+            register, parts = state.register, self._attribute_parts(state, attributes or {}, False)
+            if not register.keeps_images:
+                templates = templates.replace(images=None)
+            for number, positions in register.group(ids).items():
+                shard, own = state.shards[number], [ids[at] for at in positions]
+                part = parts.get(shard, Part())
+                parts[shard] = replace(part, ids=own, templates=templates[positions])
+            if ids:
+                register = replace(register, shape=templates.shape, encoder=templates.encoder)
+            return self._commit(state, register, parts, progress)
+
+    def _set_attributes(self, people: dict[str, Attributes], replace: bool) -> None:
+        with self._changing() as state:
+            require_enrolled(people, self._counts(list(people)))
+            self._commit(state, state.register, self._attribute_parts(state, people, replace))
+
+    def _attribute_parts(
+        self, state: State, people: Mapping[str, Attributes], replacing: bool
+    ) -> dict[Shard, Part]:
+        old = {} if replacing else self._attributes(list(people))
+        for id, new in people.items():
+            to_json(id, old.get(id, {}) | new)  # raises if they are too large
+        return {
+            shard: Part(attributes={id: people[id] for id in own}, replace_attributes=replacing)
+            for shard, own in state.divide(list(people)).items()
+        }
 
     def _remove(self, ids: list[str], missing_ok: bool) -> int:
-        with self._writing() as state:
+        with self._changing() as state:
             known = self._counts(ids)
             if not missing_ok:
                 require_enrolled(ids, known)
-            parts = state.divide(sorted(known))
-            for shard, own in parts.items():
-                shard.stage_removal(own or ())
-            return -self._commit(state, state.register, list(parts), None)
+            parts = {s: Part(removed_ids=own) for s, own in state.divide(sorted(known)).items()}
+            return -self._commit(state, state.register, parts)
 
     def _remove_capture(self, capture: Capture) -> bool:
-        with self._writing() as state:
-            if found := capture in self._captures(capture.id):
+        with self._changing() as state:
+            if found := capture.id in self and capture in self._captures(capture.id):
                 shard = state.home(capture.id)
-                shard.stage_removal((), [capture._replace(slot=capture.slot // shard.count)])
-                self._commit(state, state.register, [shard], None)
+                part = Part(removed_captures=[shard.inner_capture(capture)])
+                self._commit(state, state.register, {shard: part})
             return found
 
-    # Thresholds
+    def _rename(self, id: str, new: str) -> None:
+        with self._changing() as state, self._rehearsal([id, new]) as gallery:
+            gallery.rename(id, new)
+            if new != id:
+                self._move(state, id, new, None)
 
-    @property
-    def threshold(self) -> float:
-        """The pinned threshold, or else the default for all shards together."""
-        return self._state().limit(Request())
+    def _merge(self, id: str, into: str, keep: str | None) -> None:
+        with self._changing() as state, self._rehearsal([id, into]) as gallery:
+            gallery.merge(id, into, keep=keep)
+            self._move(state, id, into, keep)
 
-    @property
-    def pinned_threshold(self) -> float | None:
-        return self._state().register.pinned
+    def _rehearsal(self, ids: list[str]) -> Gallery:
+        """These people alone, in memory, where a change meets a gallery's own rules."""
+        gallery = Gallery()
+        for id, attributes in self._attributes(ids).items():
+            gallery.add(id, self._templates(id), attributes={id: attributes})
+        return gallery
 
-    def _pin(self, threshold: float | None) -> None:
-        with self._writing() as state:
-            replace(state.register, pinned=threshold).write(self.path)
-
-    def _threshold_for(self, request: Request, comparisons: float | None) -> float:
-        return self._state().default_limit(request, comparisons)
-
-    # Searching
-
-    def _identify(
-        self, probes: Templates, request: Request, wanted: Wanted, among: Selection | None
-    ) -> Results:
-        if among and among.conditions:
-            self._unsupported()
-        ids = None if among is None or among.ids is None else sorted(among.ids)
-        return search.identify(self._state(), probes, request, wanted, ids, self._training)
-
-    def _prepare(self, selection: Selection) -> dict[str, int]:
-        return self._counts(list(selection.ids or ()))
-
-    @property
-    def keeps_images(self) -> bool:
-        return False
-
-    def _unsupported(self, *_: Any, **__: Any) -> NoReturn:
-        raise GalleryError("a sharded gallery keeps no records of people")
-
-    _size = _unsupported
-    _page = _attributes = _image = _set_attributes = _rename = _merge = _reencode = _unsupported
-
-    def model(self) -> ImpostorModel:
-        return self._state().model.model()
-
-    def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
-        return search.verify(self._state(), id, probes, request)
-
-    def _duplicates(self, request: Request, slots: range) -> Duplicates:
-        state = self._state()
-        limit = state.limit(request, max(math.comb(state.size, 2), 1))
-        options = search.options(state.shifted(request).at(limit), request.threads or 1)
-        options["model"] = state.model.model() if state.size else None
-        sizes = [info.slots for info in state.infos]
-        pairs = dedupe.find_pairs(
-            self._workers, state.shards, sizes, slots, options, request.progress
-        )
-        return Duplicates(pairs, limit)
-
-    def _train(self, templates: Templates, classes: list[int]) -> None:
-        self._training = Training(os.urandom(16).hex(), templates, classes)
-
-    # Upkeep
-
-    def _check(self, progress: Progress | None) -> Report:
-        with self._steady():
-            reports = self._state().each(Shard.check, progress)
-        return Report(
-            sum(report.templates for report in reports),
-            [
-                f"shard {at}: {text}"
-                for at, report in enumerate(reports)
-                for text in report.problems
-            ],
-            sorted(id for report in reports for id in report.lost),
-            sorted(id for report in reports for id in report.affected),
-        )
-
-    def _export(
-        self, write: Writer, near: Path, skip_damaged: bool, progress: Progress | None
-    ) -> int:
-        if skip_damaged:
-            raise InputError("to skip damage in a sharded gallery, back it up and export the copy")
-
-        def counted(total: int) -> Iterator[Batch]:
-            done = 0
-            for batch in self.batches():
-                yield batch
-                done += len(batch.ids)
-                if progress:
-                    progress(done, total)
-
-        with self._steady():
-            return write(counted(self._state().size))
-
-    def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
-        with self._steady():
-            state = self._state()
-            register = replace(state.register, identity=Register.new(0).identity)
-            copy = partial(
-                Shard.back_up, folder=draft, register=register, skip_damaged=skip_damaged
-            )
-            state.each(copy, progress)
-            for number in range(len(state.shards)):
-                Shard.of(draft, register, number, self._timeout).open().close()
-            register.write(draft)
-
-    def _state(self) -> State:
-        if (last := self._last) is None:
-            raise GalleryError("the gallery is closed")
-        state = self._last = last.refreshed()
-        return state
-
-    def _steady(self) -> AbstractContextManager[None]:
-        return locked(self.path / LOCK, self._timeout, shared=True)
+    def _move(self, state: State, id: str, new: str, keep: str | None) -> None:
+        source, target = state.home(id), state.home(new)
+        part = Part(move=Move(id, new, keep, source.number, target.number))
+        register = replace(state.register, moves=state.register.moves + 1)
+        self._commit(state, register, {source: part, target: part})
 
     @contextmanager
-    def _writing(self) -> Iterator[State]:
-        """The only writer's turn, once every shard has all earlier changes."""
+    def _writing(self) -> Iterator[None]:
+        self._state()
         if self._read_only:
             raise GalleryError(f"{self.path}: the gallery was opened read-only")
-        with locked(self.path / LOCK, self._timeout):
+        if self._writer == threading.get_ident():
+            yield
+            return
+        # The first serves writers in turn, and the second waits for those who are copying.
+        with Turns(self.path).take(self._timeout), locked(self.path / LOCK, self._timeout):
+            try:
+                self._writer = threading.get_ident()
+                yield
+            finally:
+                self._writer = None
+
+    @contextmanager
+    def _changing(self) -> Iterator[State]:
+        """The turn for one change, once every shard has all earlier ones."""
+        with self._writing():
             state = self._state()
             state.require_reachable()
             clear_work(self.path)
+            clear_other_shards(self.path, state.register)
             try:
                 yield state
             except BaseException:
@@ -377,35 +370,131 @@ class ShardedGallery(BaseGallery):
                         clear_work(self.path)
                 raise
 
-    def _insert(
-        self, state: State, ids: list[str], templates: Templates, progress: Progress | None
-    ) -> int:
-        if not ids:
-            return 0
-        groups = state.register.group(ids)
-        for number, positions in groups.items():
-            state.shards[number].stage_addition([ids[at] for at in positions], templates[positions])
-        register = replace(
-            state.register,
-            shape=templates.shape,
-            encoder=templates.encoder,
-            max_shift=max(templates.max_shift, state.register.max_shift or 0),
-        )
-        return self._commit(state, register, [state.shards[number] for number in groups], progress)
-
     def _commit(
-        self, state: State, register: Register, changed: Sequence[Shard], progress: Progress | None
+        self,
+        state: State,
+        register: Register,
+        parts: Mapping[Shard, Part],
+        progress: Progress | None = None,
     ) -> int:
-        """Commit what has been staged, have it applied, and return the gain in templates."""
+        """Stage `parts`, commit them, have them applied, and return the gain in templates."""
+        if not parts:
+            return 0
         before, revisions = state.size, list(register.revisions)
-        for shard in changed:
+        for shard, part in parts.items():
+            shard.stage(part)
             revisions[shard.number] += 1
         replace(register, revisions=tuple(revisions)).write(self.path)
         try:
             after = self._state()
-            after.survey(progress)
+            after.survey(progress, brief=False)
         except IrisdexError as error:
             raise GalleryError(
                 f"{error}; the whole change is recorded, and takes effect as soon as that is mended"
             ) from error
         return after.size - before
+
+    # Thresholds
+
+    @property
+    def threshold(self) -> float:
+        """The pinned threshold, or else the default for all shards together."""
+        pinned = self.pinned_threshold
+        return self._threshold_for(Request(), None) if pinned is None else pinned
+
+    @property
+    def pinned_threshold(self) -> float | None:
+        return self._state().register.pinned
+
+    def _pin(self, threshold: float | None) -> None:
+        with self._changing() as state:
+            replace(state.register, pinned=threshold).write(self.path)
+
+    def _threshold_for(self, request: Request, comparisons: float | None) -> float:
+        state = self._state()
+        with state.any_shard().open() as gallery:
+            return gallery.threshold_for(
+                false_identification_rate=request.false_identification_rate,
+                false_match_rate=request.false_match_rate,
+                comparisons=state.size if comparisons is None else comparisons,
+                max_shift=state.shift_range(request.max_shift),
+                model=search.shard_options(state, request)["model"],
+            )
+
+    def model(self) -> ImpostorModel:
+        return self._state().model
+
+    # Searching
+
+    def _identify(
+        self, probes: Templates, request: Request, wanted: Wanted, among: Selection | None
+    ) -> Results:
+        while True:
+            state = self._state()
+            results = self._searcher.search(state, probes, request, wanted, among)
+            # Someone who changed shards meanwhile may have been seen in both, or in neither.
+            if self._state().register.moves == state.register.moves:
+                return results
+
+    def _prepare(self, selection: Selection) -> Container[str]:
+        return self._counts(list(selection.ids or ()))
+
+    def _verify(self, id: str, probes: Templates, request: Request) -> Verification:
+        return search.verify(self._state(), id, probes, request)
+
+    def _duplicates(self, request: Request, slots: range) -> Duplicates:
+        return dedupe.duplicates(self._state(), request, slots)
+
+    def _train(self, templates: Templates, classes: list[int]) -> None:
+        self._searcher.training = Training(os.urandom(16).hex(), templates, classes)
+
+    # Upkeep
+
+    def upgrade(self) -> bool:
+        """Bring the register and every shard to the newest format. False if they have it."""
+        with self._changing() as state:
+            if older := state.register.format < FORMAT:
+                state.register.write(self.path)
+            return any(state.each(Shard.upgrade)) or older
+
+    def _check(self, progress: Progress | None) -> Report:
+        with self._steady():
+            return upkeep.check(self._state(), progress)
+
+    def _export(
+        self, write: exporting.Writer, near: Path, skip_damaged: bool, progress: Progress | None
+    ) -> int:
+        with self._steady():
+            return upkeep.export(self._state(), write, near, skip_damaged, progress)
+
+    def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
+        with self._steady():
+            upkeep.back_up(self._state(), draft, skip_damaged, progress)
+
+    def _reencode(
+        self, draft: Path, encoder: str, executor: Executor | None, progress: Progress | None
+    ) -> Reencoding:
+        with self._steady():
+            return upkeep.reencode(self._state(), draft, encoder, executor, progress)
+
+    @staticmethod
+    def restore(
+        backup: FilePath, path: FilePath, *, timeout: float = 60.0, progress: Progress | None = None
+    ) -> Restoration:
+        """Like `Gallery.restore`, for a sharded gallery and its backup. It needs no cluster."""
+        check_progress(progress)
+        return restoring.restore(
+            resolve(backup), resolve(path), amount("timeout", timeout), progress
+        )
+
+    def _state(self) -> State:
+        if (last := self._last) is None:
+            raise GalleryError("the gallery is closed")
+        state = self._last = last.refreshed()
+        return state
+
+    def _steady(self) -> AbstractContextManager[Any]:
+        """Writers wait meanwhile."""
+        if self._writer == threading.get_ident():
+            return self._writing()
+        return locked(self.path / LOCK, self._timeout, shared=True)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from irisdex._checks import whole
 from irisdex.cluster.register import MAX_SHARDS, Register
@@ -11,10 +14,10 @@ from irisdex.cluster.sharded import ShardedGallery
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import Gallery
-from irisdex.gallery.folders import LOCK, drafting, locked, require_outside, resolve
+from irisdex.gallery.folders import LOCK, drafting, locked, require_outside, resolve, scratch
 from irisdex.gallery.request import Progress, check_progress
 
-_BATCH_BITS = 1 << 29
+_BATCH_BITS, _BATCH_IMAGES = 1 << 29, 1024
 _TIMEOUT = 60.0
 
 
@@ -25,32 +28,46 @@ def split(
     shards: int,
     progress: Progress | None = None,
 ) -> int:
-    """Copy `gallery` to a new sharded gallery, and return how many templates it holds.
+    """Copy `gallery`, as of one moment, to a new sharded gallery. Returns how many templates.
 
-    This needs no cluster. The copy appears whole or not at all, and writers wait meanwhile.
+    The copy appears whole or not at all. A single gallery needs no cluster for this.
     """
     if not isinstance(gallery, (Gallery, ShardedGallery)):
         raise InputError(f"expected an open gallery, got {gallery!r:.80}")
     check_progress(progress)
-    register, folder = Register.new(whole("shards", shards, 1, MAX_SHARDS)), resolve(path)
+    register = Register.new(whole("shards", shards, 1, MAX_SHARDS), gallery.keeps_images)
     require_outside(path, gallery.path)
-    with drafting(folder) as draft, ExitStack() as stack:
-        if isinstance(gallery, Gallery):
-            stack.enter_context(gallery.writing())
-        else:
-            stack.enter_context(locked(gallery.path / LOCK, _TIMEOUT, shared=True))
-        info, done = gallery.info(), 0
-        parts = [Shard.of(draft, register, number, _TIMEOUT) for number in range(shards)]
+    with drafting(resolve(path)) as draft, _unchanging(gallery, draft) as source:
+        parts, images = Shard.all_of(draft, register, _TIMEOUT), source.keeps_images
         for shard in parts:
-            shard.create()
-        rows, cols = info.shape or (1, 1)
-        for ids, templates, _ in gallery.batches(min(_BATCH_BITS // (rows * cols), 65_536)):
+            shard.create(images)
+        (rows, cols), done, total = source.shape or (1, 1), 0, source.size()
+        size = _BATCH_IMAGES if images else min(_BATCH_BITS // (rows * cols), 65_536)
+        for ids, templates, _ in source.batches(size, images=images):
+            attributes = source.attributes_of(ids)
             for number, positions in register.group(ids).items():
+                own = [ids[at] for at in positions]
                 with Gallery.open(parts[number].path) as part:
-                    part.add([ids[at] for at in positions], templates[positions])
+                    theirs = {id: attributes[id] for id in own if attributes[id]}
+                    part.add(own, templates[positions], attributes=theirs)
             done += len(ids)
             if progress:
-                progress(done, info.templates)
-        kind = info.shape, info.encoder, info.max_shift, gallery.pinned_threshold
-        Register(register.identity, register.revisions, *kind).write(draft)
+                progress(done, total)
+        pinned = source.pinned_threshold
+        replace(register, shape=source.shape, encoder=source.encoder, pinned=pinned).write(draft)
     return done
+
+
+@contextmanager
+def _unchanging(
+    gallery: Gallery | ShardedGallery, near: Path
+) -> Iterator[Gallery | ShardedGallery]:
+    """A sharded gallery while its writers wait, or a passing copy of a single one."""
+    if isinstance(gallery, ShardedGallery):
+        with locked(gallery.path / LOCK, _TIMEOUT, shared=True):
+            yield gallery
+        return
+    with scratch(near) as folder:
+        gallery.backup(folder / "copy")
+        with Gallery.open(folder / "copy", read_only=True) as copy:
+            yield copy

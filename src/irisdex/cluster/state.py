@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from irisdex.cluster.register import Register
 from irisdex.cluster.shard import Shard, Survey
 from irisdex.cluster.workers import Task, Workers
 from irisdex.errors import GalleryError
-from irisdex.gallery import Gallery, Info
-from irisdex.gallery.request import Progress, Request
+from irisdex.gallery import Gallery
+from irisdex.gallery.request import Progress, require_encoder
+from irisdex.impostors import ImpostorModel, sample_of
 from irisdex.templates import Templates
 
 _T = TypeVar("_T")
@@ -23,62 +24,78 @@ class State:
 
     def __init__(self, folder: Path, register: Register, workers: Workers, timeout: float) -> None:
         self.register, self.workers = register, workers
-        self._folder, self._timeout = folder, timeout
-        self.shards = [
-            Shard.of(folder, register, n, timeout) for n in range(len(register.revisions))
-        ]
+        self.folder, self._timeout = folder, timeout
+        self.shards = Shard.all_of(folder, register, timeout)
         self._surveys: dict[Shard, Survey] = {}
-        self._model: Gallery | None = None
+        self._samples: dict[Shard, Templates | None] = {}
 
     def refreshed(self) -> State:
         """The present state, with what still holds of this one."""
-        register = Register.read(self._folder)
+        register = Register.read(self.folder)
         if register == self.register:
             return self
         if register.identity != self.register.identity:
-            raise GalleryError(f"{self._folder}: was replaced by another gallery: open it again")
-        state = State(self._folder, register, self.workers, self._timeout)
+            raise GalleryError(f"{self.folder}: was replaced by another gallery: open it again")
+        state = State(self.folder, register, self.workers, self._timeout)
         state._surveys = {s: self._surveys[s] for s in state.shards if s in self._surveys}
+        state._samples = {s: self._samples[s] for s in state.shards if s in self._samples}
         return state
+
+    # Reaching the shards
 
     def home(self, id: str) -> Shard:
         [number] = self.register.group([id])
         return self.shards[number]
 
-    def divide(self, ids: Sequence[str] | None) -> dict[Shard, list[str] | None]:
-        """The shards of `ids`, with the ids of each. None stands for everyone."""
-        if ids is None:
-            return dict.fromkeys(self.shards)
+    def divide(self, ids: Sequence[str]) -> dict[Shard, list[str]]:
+        """The shards of `ids`, with the ids of each."""
         groups = sorted(self.register.group(ids).items())
         return {self.shards[number]: [ids[at] for at in own] for number, own in groups}
 
-    def counts(self, ids: Sequence[str]) -> dict[Shard, dict[str, int]]:
-        """`Gallery.counts` of each shard that would hold any of `ids`."""
-        found = {}
+    def look_up(
+        self, ids: Sequence[str], call: Callable[[Gallery, list[str]], dict[str, _T]]
+    ) -> dict[str, _T]:
+        """`call` of each shard with its part of `ids`, read straight from the storage."""
+        found: dict[str, _T] = {}
         for shard, own in self.divide(ids).items():
             with shard.open() as gallery:
-                found[shard] = gallery.counts(own or ())
+                found |= call(gallery, own)
         return found
 
-    def each(
-        self,
-        call: Callable[[Shard], _T],
-        progress: Progress | None = None,
-        shards: Sequence[Shard] | None = None,
-    ) -> list[_T]:
-        """`call` of each of `shards`, or of all, on the workers."""
-        chosen = self.shards if shards is None else shards
-        results: dict[int, _T] = {}
-        for at, result in self.workers.run(Task(s.number, partial(call, s)) for s in chosen):
+    def shards_in(self, folder: Path, register: Register) -> list[Shard]:
+        """Those of a copy that is being made."""
+        return Shard.all_of(folder, register, self._timeout)
+
+    def run(
+        self, tasks: Sequence[Task], progress: Progress | None, brief: bool = False
+    ) -> list[Any]:
+        """The results of `tasks`, in order."""
+        results = {}
+        for at, result in (self.workers.run_brief if brief else self.workers.run)(tasks):
             results[at] = result
             if progress:
-                progress(len(results), len(chosen))
-        return [results[at] for at in range(len(chosen))]
+                progress(len(results), len(tasks))
+        return [results[at] for at in range(len(tasks))]
 
-    def survey(self, progress: Progress | None = None) -> None:
+    def each(self, call: Callable[[Shard], _T], progress: Progress | None = None) -> list[_T]:
+        """`call` of every shard, on its worker."""
+        return self.run([Task(s.number, partial(call, s)) for s in self.shards], progress)
+
+    def survey(self, progress: Progress | None = None, brief: bool = True) -> list[Survey]:
         """Ask the shards that have changed, which also brings them up to date."""
-        if stale := [shard for shard in self.shards if shard not in self._surveys]:
-            self._surveys |= zip(stale, self.each(Shard.survey, progress, stale), strict=True)
+        return self._remembered(Shard.survey, self._surveys, progress, brief)
+
+    def _remembered(
+        self,
+        call: Callable[[Shard], _T],
+        known: dict[Shard, _T],
+        progress: Progress | None,
+        brief: bool,
+    ) -> list[_T]:
+        if stale := [shard for shard in self.shards if shard not in known]:
+            tasks = [Task(shard.number, partial(call, shard)) for shard in stale]
+            known.update(zip(stale, self.run(tasks, progress, brief), strict=True))
+        return [known[shard] for shard in self.shards]
 
     def require_reachable(self) -> None:
         """Raise before a change is committed that the cluster could not apply now."""
@@ -89,44 +106,38 @@ class State:
 
     def require_kind(self, templates: Templates) -> None:
         if self.register.shape is not None:
-            templates.require_kind(self.register.shape, self.register.encoder)
+            require_encoder(templates, self.register.shape, self.register.encoder)
 
-    @property
-    def infos(self) -> list[Info]:
-        self.survey()
-        return [self._surveys[shard].info for shard in self.shards]
+    # The whole gallery's figures
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return sum(info.templates for info in self.infos)
+        return sum(survey.templates for survey in self.survey())
 
-    @property
-    def model(self) -> Gallery:
-        """A small gallery with the same sample, and so the same thresholds, as the whole."""
-        if self._model is None:
-            self.survey()
-            model = Gallery()
-            for shard in self.shards:
-                if (sample := self._surveys[shard].sample) is not None:
-                    model.add([f"{shard.number}/{at}" for at in range(len(sample))], sample)
-            self._model = model
-        return self._model
+    @cached_property
+    def max_shift(self) -> int | None:
+        known = [survey for survey in self.survey() if survey.max_shift is not None]
+        in_use = [survey for survey in known if survey.templates] or known
+        return max((survey.max_shift or 0 for survey in in_use), default=None)
 
-    def shifted(self, request: Request, probes: Templates | None = None) -> Request:
-        """`request` with the shift range settled, since one shard's default may be narrower."""
-        ranges = (self.register.max_shift, None if probes is None else probes.max_shift)
-        widest = max((value for value in ranges if value is not None), default=None)
-        return request._replace(max_shift=widest) if request.max_shift is None else request
+    @cached_property
+    def sample(self) -> Templates | None:
+        """A gallery's sample is among the samples of its parts."""
+        parts = self._remembered(Shard.sample, self._samples, None, brief=True)
+        samples = [part for part in parts if part is not None]
+        return sample_of(Templates.concatenate(samples)) if samples else None
 
-    def limit(self, request: Request, comparisons: float | None = None) -> float:
-        """The threshold that applies."""
-        fixed = request.fixed(self.register.pinned)
-        return self.default_limit(request, comparisons) if fixed is None else fixed
+    @cached_property
+    def model(self) -> ImpostorModel:
+        if self.sample is not None:
+            return ImpostorModel.fit(self.sample)
+        with self.any_shard().open() as gallery:
+            return gallery.model()
 
-    def default_limit(self, request: Request, comparisons: float | None) -> float:
-        return self.model.threshold_for(
-            false_identification_rate=request.false_identification_rate,
-            false_match_rate=request.false_match_rate,
-            comparisons=self.size if comparisons is None else comparisons,
-            max_shift=self.shifted(request).max_shift,
-        )
+    def shift_range(self, given: int | None) -> int | None:
+        return self.max_shift if given is None else given
+
+    def any_shard(self) -> Shard:
+        """One that knows the templates' shape, if any does."""
+        pairs = zip(self.shards, self.survey(), strict=True)
+        return next((s for s, survey in pairs if survey.max_shift is not None), self.shards[0])

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _WORKER_RESTART_SECONDS = 20.0
 _SILENT_SECONDS = 20.0  # several heartbeats, even in a large cluster
 _CHECK_SECONDS = 1.0  # how often to ask the scheduler which workers can work
+_ACTOR_SECONDS = 10.0  # after some errors, an actor's answer never comes
 _QUEUED_A_THREAD = 8
 
 
@@ -204,13 +205,11 @@ class Workers:
                 with self._dropping_on_failure(address):
                     if (actor := self._actor(address)) is not None:
                         asked[address] = actor.run([tasks[at].call for at in own])
+        deadline = time.monotonic() + _ACTOR_SECONDS
         for address, answer in asked.items():
             with self._dropping_on_failure(address):
-                while address in self.threads(recent=True):
-                    with suppress(TimeoutError):
-                        found = answer.result(_CHECK_SECONDS)
-                        results.update(zip(positions[address], found, strict=True))
-                        break
+                found = answer.result(max(deadline - time.monotonic(), _CHECK_SECONDS))
+                results.update(zip(positions[address], found, strict=True))
         return results
 
     def _actor(self, address: str) -> Any:

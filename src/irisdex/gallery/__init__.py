@@ -5,6 +5,7 @@ from irisdex.gallery.ids import check_ids
 from irisdex.gallery.results import (
     Batch,
     Capture,
+    DuplicateMatch,
     Duplicates,
     Enrolment,
     Info,
@@ -25,6 +26,7 @@ __all__ = [
     "METHODS",
     "Batch",
     "Capture",
+    "DuplicateMatch",
     "Duplicates",
     "Enrolment",
     "Gallery",

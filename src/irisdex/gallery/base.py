@@ -14,9 +14,9 @@ import numpy as np
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
-from irisdex.gallery import enrolment, exporting, folders
+from irisdex.gallery import enrolment, exporting, folders, repeats
 from irisdex.gallery.attributes import Attributes, check_attributes, check_where
-from irisdex.gallery.ids import are_ids, check_id, check_ids
+from irisdex.gallery.ids import are_ids, check_id, check_ids, listing
 from irisdex.gallery.request import (
     Progress,
     Request,
@@ -27,6 +27,7 @@ from irisdex.gallery.request import (
     flag,
     require_encoder,
     require_enrolled,
+    stage,
 )
 from irisdex.gallery.results import (
     Batch,
@@ -40,6 +41,7 @@ from irisdex.gallery.results import (
     Verification,
 )
 from irisdex.gallery.selections import Selection
+from irisdex.gallery.turns import interruptible
 from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates, require_templates
@@ -206,13 +208,18 @@ class BaseGallery(ABC):
         checked = enrolment.check_batch(ids, templates)
         return self._add(checked, templates, check_attributes(attributes), progress)
 
+    @interruptible
     def enroll(
         self,
         ids: Ids,
         templates: Templates,
         *,
+        attributes: Mapping[str, Mapping[str, Any]] | None = None,
         check_duplicates: bool = False,
+        only_new: bool = False,
         allow_mismatch: bool = False,
+        require_match: bool | None = None,
+        min_quality: float | Mapping[str, float] | None = None,
         threshold: float | None = None,
         max_shift: int | None = None,
         threads: int | None = None,
@@ -224,14 +231,37 @@ class BaseGallery(ABC):
 
         Parameters
         ----------
-        check_duplicates : leave out people who match another id, enrolled or earlier in the batch.
-        allow_mismatch : store a template that does not match the same eye of a person who was
-            enrolled before this call.
+        attributes : of some of `ids`. Those of people who are left out change nothing.
+        check_duplicates : leave out people who match another id, enrolled or earlier in the batch,
+            even if mirrored or upside down.
+        only_new : leave out people whose id is enrolled already.
+        allow_mismatch : store a template for an enrolled id even if it may be someone else's.
+        require_match : an eye that the person has not enrolled needs a template beside it that
+            matches. By default only with `check_duplicates`.
+        min_quality : the least of some quality figures, by name; a number is "usable_iris_area"
         threshold, max_shift, threads : for those checks, as in `identify`
         """
-        request = Request(threshold, max_shift, threads=threads, progress=progress).check()
-        checks = flag("check_duplicates", check_duplicates), flag("allow_mismatch", allow_mismatch)
-        return self._enroll(enrolment.check_batch(ids, templates), templates, request, *checks)
+        request = Request(threshold, max_shift, threads=threads).check()
+        check_progress(progress)
+        policy = enrolment.Policy.of(
+            check_duplicates, allow_mismatch, require_match, only_new, min_quality
+        )
+        people, given = enrolment.check_batch(ids, templates), check_attributes(attributes)
+        if strangers := sorted(given.keys() - set(people) if given else ()):
+            raise InputError(
+                f"attributes are given for ids without a template: {listing(strangers)}"
+            )
+        count = len(people)
+        searching = count * 9 // 10 if check_duplicates else 0
+        request = request._replace(progress=stage(progress, 0, searching, count))
+        with self._writing():
+            found = enrolment.screen(self, people, templates, policy, request)
+            stored = self._store(
+                *repeats.select(people, templates, found.keep),
+                enrolment.welcome_attributes(given, people, found, policy),
+                stage(progress, searching, count - searching, count),
+            )
+        return Enrolment(stored, int(found.repeated.sum()), found.refused, found.possible)
 
     def remove(self, ids: Ids, *, missing_ok: bool = False) -> int:
         """Erase these people with all that is kept of them, and return how many templates went.
@@ -300,6 +330,7 @@ class BaseGallery(ABC):
         false_match_rate: float | None = None,
         comparisons: float | None = None,
         max_shift: int | None = None,
+        model: ImpostorModel | None = None,
     ) -> float:
         """The highest threshold that meets both rates, whatever is pinned.
 
@@ -308,9 +339,11 @@ class BaseGallery(ABC):
         false_identification_rate : for each search; 1e-4 by default
         false_match_rate : for each comparison; 1e-6 by default
         comparisons : in one search; by default the number of templates
+        model : as in `identify`
         """
         request = Request(
             max_shift=max_shift,
+            model=model,
             false_identification_rate=false_identification_rate,
             false_match_rate=false_match_rate,
         )
@@ -632,15 +665,14 @@ class BaseGallery(ABC):
     ) -> int: ...
 
     @abstractmethod
-    def _enroll(
+    def _store(
         self,
         ids: list[str],
         templates: Templates,
-        request: Request,
-        duplicates: bool,
-        mismatch: bool,
-    ) -> Enrolment:
-        """The last two are `check_duplicates` and `allow_mismatch`."""
+        attributes: Mapping[str, Attributes] | None = None,
+        progress: Progress | None = None,
+    ) -> int:
+        """Store, as one change, templates that are usable and repeat none."""
 
     @abstractmethod
     def _remove(self, ids: list[str], missing_ok: bool) -> int: ...

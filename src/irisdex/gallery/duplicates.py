@@ -24,9 +24,6 @@ from irisdex.gallery.store import Snapshot, Store
 from irisdex.gallery.tables import CaptureRow, Tables
 from irisdex.templates import Templates
 
-# Flipped captures are rare, so all their comparisons together get a tenth of the error rate.
-_FLIPS_SHARE = 0.1
-
 
 class _People(NamedTuple):
     """All the templates of some people, person after person."""
@@ -132,7 +129,7 @@ class _Run:
         probes = people.templates if variant is None else variant(people.templates)
         pairs = self.request.comparisons or 1
         if variant is not None:
-            pairs *= self._variants / _FLIPS_SHARE
+            pairs *= self._variants / flips.SHARE_OF_ERRORS
 
         def search(snapshot: Snapshot) -> _core.Found:
             assert snapshot.index is not None

@@ -1,52 +1,295 @@
-"""What is checked before templates are stored. It asks a gallery only through its public calls."""
+"""What is checked before templates are stored, for single and sharded galleries alike.
+
+Each step takes what the one before has let through:
+
+1. Degenerate templates are unusable.
+2. A template that its id has already is repeated, and needs no storing.
+3. Under `only_new`, an id that is enrolled is taken.
+4. Otherwise a template for an enrolled id is a mismatch unless it can be that person's.
+5. Under `check_duplicates`, a person who matches another id is a duplicate.
+6. A template under `min_quality` is poor. This comes last, so that it hides no duplicate.
+
+A gallery is asked through its public calls only.
+"""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from typing import Any, NamedTuple, Protocol
+import math
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
-from irisdex.gallery.answers import reasons
-from irisdex.gallery.ids import check_ids, check_names, keys_of
-from irisdex.gallery.request import CLAIM_RATE, Progress, Request, stage
-from irisdex.gallery.results import Batch, Info, Refusal, Results
-from irisdex.gallery.slots import occur
+from irisdex.gallery import claims
+from irisdex.gallery.attributes import Attributes
+from irisdex.gallery.duplicate_check import People, find_duplicates
+from irisdex.gallery.ids import check_ids, check_names
+from irisdex.gallery.repeats import Flags, digests_of, find_repeats
+from irisdex.gallery.request import Request, flag, require_encoder
+from irisdex.gallery.results import DuplicateMatch, Refusal, Verification
+from irisdex.impostors import flaws
 from irisdex.templates import Templates, require_templates
 
-Flags = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from irisdex.gallery.base import BaseGallery
 
-_CHUNK = 4096
+#: The quality figure that a lone number stands for.
+MAIN_FIGURE = "usable_iris_area"
+
 _PEOPLE = 1024
+_MATCHES_IN_A_REASON = 5
 
 
-class Screened(Protocol):
-    """What `screen` asks of a gallery, single or sharded."""
+@dataclass(frozen=True)
+class Policy:
+    """The checks that `Gallery.enroll` was asked for."""
 
-    @property
-    def max_shift(self) -> int | None: ...
-    @property
-    def pinned_threshold(self) -> float | None: ...
-    @property
-    def identify(self) -> Callable[..., Results]: ...
-    @property
-    def threshold_for(self) -> Callable[..., float]: ...
-    def batches(self, *, among: list[str]) -> Iterator[Batch]: ...
-    def sample(self) -> Templates | None: ...
-    def info(self) -> Info: ...
+    check_duplicates: bool
+    allow_mismatch: bool
+    require_match: bool
+    only_new: bool
+    min_quality: dict[str, float]
+
+    @classmethod
+    def of(
+        cls,
+        check_duplicates: bool,
+        allow_mismatch: bool,
+        require_match: bool | None,
+        only_new: bool,
+        min_quality: float | Mapping[str, float] | None,
+    ) -> Policy:
+        """From the call's own arguments, which are checked."""
+        policy = cls(
+            flag("check_duplicates", check_duplicates),
+            flag("allow_mismatch", allow_mismatch),
+            flag("require_match", check_duplicates if require_match is None else require_match),
+            flag("only_new", only_new),
+            _least_figures(min_quality),
+        )
+        if allow_mismatch and (only_new or require_match):
+            raise InputError(
+                "allow_mismatch adds to enrolled people unchecked, "
+                f"so it cannot go with {'only_new' if only_new else 'require_match'}"
+            )
+        return policy
 
 
 class Screening(NamedTuple):
-    """Which templates of a batch to store, how many are stored already, and the refusals."""
+    """Which templates of a batch to store, which are stored already, and what was found."""
 
     keep: Flags
-    repeated: int
+    repeated: Flags
     refused: tuple[Refusal, ...]
+    possible: tuple[DuplicateMatch, ...]
+
+
+def screen(
+    gallery: BaseGallery, ids: list[str], templates: Templates, policy: Policy, request: Request
+) -> Screening:
+    """Decide what `Gallery.enroll` stores, given ids from `check_batch`."""
+    if (shape := gallery.shape) is not None:
+        require_encoder(templates, shape, gallery.encoder)
+    request = request._replace(threshold=request.fixed(gallery.pinned_threshold))
+    refused: list[Refusal] = []
+    standing = np.ones(len(ids), bool)
+
+    def refuse(refusals: Iterable[Refusal]) -> None:
+        for refusal in list(refusals):
+            refused.append(refusal)
+            standing[refusal.position] = False
+
+    flawed = flaws(templates)
+    refuse(Refusal(at, ids[at], "unusable", why) for at, why in flawed.items())
+    repeated, enrolled = find_repeats(ids, templates, gallery.batches(among=ids))
+    if policy.only_new:
+        refuse(_taken(_people(ids, standing & ~repeated, enrolled)))
+    elif enrolled and not policy.allow_mismatch:
+        returning = _people(ids, standing, enrolled)
+        refuse(_mismatches(gallery, returning, templates, repeated, policy, request))
+    possible: list[DuplicateMatch] = []
+    if policy.check_duplicates and (people := _people(ids, standing & ~repeated, None)):
+        findings = find_duplicates(gallery, people, templates, request)
+        for id, matches in findings.matches.items():
+            refuse(_duplicates(people[id], matches, templates))
+        possible = [match for id in people for match in findings.possible.get(id, ())]
+    refuse(_poor(ids, templates, standing & ~repeated, policy.min_quality))
+    refuse(_copies_of_refused(ids, templates, standing & repeated, refused))
+    refused.sort(key=lambda refusal: refusal.position)
+    return Screening(standing & ~repeated, standing & repeated, tuple(refused), tuple(possible))
+
+
+def welcome_attributes(
+    attributes: Mapping[str, Attributes], ids: Sequence[str], found: Screening, policy: Policy
+) -> dict[str, Attributes]:
+    """Those of the people who were let in. Under `only_new`, an enrolled id's record stays."""
+    if not attributes:
+        return {}
+    welcome = set(
+        _people(ids, found.keep if policy.only_new else found.keep | found.repeated, None)
+    )
+    welcome -= {refusal.id for refusal in found.refused if refusal.kind == "duplicate"}
+    return {id: own for id, own in attributes.items() if id in welcome}
+
+
+def _people(ids: Sequence[str], chosen: Flags, wanted: Container[str] | None) -> People:
+    """The `chosen` positions of each id that is `wanted`, or of all."""
+    people: dict[str, list[int]] = {}
+    for at in np.flatnonzero(chosen).tolist() if wanted is None or wanted else ():
+        if wanted is None or ids[at] in wanted:
+            people.setdefault(ids[at], []).append(at)
+    return people
+
+
+def _taken(people: People) -> Iterator[Refusal]:
+    for id, positions in people.items():
+        yield from (Refusal(at, id, "taken", f"{id!r} is enrolled already") for at in positions)
+
+
+def _mismatches(
+    gallery: BaseGallery,
+    people: People,
+    templates: Templates,
+    repeated: Flags,
+    policy: Policy,
+    request: Request,
+) -> Iterator[Refusal]:
+    """The templates for enrolled `people` that may be someone else's."""
+    order = [id for id, positions in people.items() if not repeated[list(positions)].all()]
+    if not order:
+        return
+    verify = partial(
+        claims.verify,
+        threshold=request.threshold,
+        max_shift=request.max_shift,
+        model=gallery.model(),
+    )
+    for start in range(0, len(order), _PEOPLE):
+        batches = list(gallery.batches(among=order[start : start + _PEOPLE]))
+        owners = [id for batch in batches for id in batch.ids]
+        stored = Templates.concatenate(batch.templates for batch in batches)
+        # What an earlier version stored may count as degenerate now.
+        usable = _people(owners, _core.find_flaws(stored) == 0, None)
+        for id in order[start : start + _PEOPLE]:
+            old, new = stored[usable.get(id, [])], templates[people[id]]
+            for at, why, score in _strays(id, old, new, policy.require_match, verify):
+                if not repeated[people[id][at]]:
+                    yield Refusal(people[id][at], id, "mismatch", why, score=score)
+
+
+def _strays(
+    id: str,
+    old: Templates,
+    new: Templates,
+    require_match: bool,
+    verify: Callable[[Templates, Templates], Verification],
+) -> Iterator[tuple[int, str, float | None]]:
+    """The position, reason and score of each of `new` that may not be of the person with `old`."""
+    enrolled_eyes = set(old.eyes)
+    comparable = [
+        bool(enrolled_eyes) and (eye is None or not enrolled_eyes.isdisjoint({eye, None}))
+        for eye in new.eyes
+    ]
+    if not (any(comparable) or require_match):
+        return
+    # Any of the person's eyes will do, as labels may be swapped.
+    claims_made = [verify(one, old) for one in new] if len(old) else []
+    latest = [at for at, claim in enumerate(claims_made) if claim]
+    unmatched = sorted(set(range(len(new))) - set(latest))
+    while latest and unmatched:  # a capture that matches vouches for those that match it
+        vouching = new[latest]
+        latest = [at for at in unmatched if verify(new[at], vouching)]
+        unmatched = sorted(set(unmatched) - set(latest))
+    # An eye that the person has not enrolled is judged by the captures beside it.
+    if any(comparable[at] for at in unmatched):
+        unproven = "it comes with a capture that does not match"
+    elif require_match and len(unmatched) == len(new):
+        unproven = "no capture beside it matches what is enrolled"
+    else:
+        return
+    for at in unmatched:
+        score = claims_made[at].match.score if comparable[at] else None
+        why = (
+            f"is of an eye that {id!r} has not enrolled, and {unproven}"
+            if score is None
+            else f"does not match what is enrolled for {id!r} (score {score:.3f})"
+        )
+        yield at, f"{why}, so it may be another person's", score
+
+
+def _duplicates(
+    positions: Sequence[int], matches: list[DuplicateMatch], templates: Templates
+) -> Iterator[Refusal]:
+    """All of one person's templates, each with its own matches. The strongest come first."""
+    by_position: dict[int, list[DuplicateMatch]] = {}
+    for match in matches:
+        by_position.setdefault(match.position, []).append(match)
+    best = matches[0]
+    name = templates.names[best.position] if templates.names else ""
+    for at in positions:
+        if own := by_position.get(at):
+            shown = ", ".join(map(str, own[:_MATCHES_IN_A_REASON]))
+            if len(own) > _MATCHES_IN_A_REASON:
+                shown += f" and {len(own) - _MATCHES_IN_A_REASON} more"
+            why = f"matches {shown}"
+            yield Refusal(at, best.id, "duplicate", why, own[0].other, own[0].score, tuple(own))
+        else:
+            culprit = name or f"template {best.position}"
+            why = f"is left out with the same person's {culprit}, which matches another id"
+            yield Refusal(at, best.id, "duplicate", why)
+
+
+def _least_figures(min_quality: object) -> dict[str, float]:
+    if min_quality is None:
+        return {}
+    least: Mapping[Any, Any] = (
+        min_quality if isinstance(min_quality, Mapping) else {MAIN_FIGURE: min_quality}
+    )
+    for name, value in least.items():
+        number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+        if not (isinstance(name, str) and number):
+            raise InputError(
+                "min_quality must be a number, or a mapping of quality figures' names to numbers, "
+                f"got {min_quality!r:.80}"
+            )
+    return {name: float(value) for name, value in least.items()}
+
+
+def _poor(
+    ids: Sequence[str], templates: Templates, chosen: Flags, least: Mapping[str, float]
+) -> Iterator[Refusal]:
+    causes: dict[int, list[str]] = {}
+    for name, wanted in least.items():
+        figures = templates.quality.get(name, np.full(len(ids), np.nan, np.float32))
+        for at in np.flatnonzero(chosen & ~(figures >= wanted)).tolist():
+            causes.setdefault(at, []).append(
+                f"it has no quality figure {name!r} to hold against {wanted:g}"
+                if np.isnan(figures[at])
+                else f"its {name} is {figures[at]:.4g}, and at least {wanted:g} is wanted"
+            )
+    return (Refusal(at, ids[at], "poor", "; ".join(each)) for at, each in causes.items())
+
+
+def _copies_of_refused(
+    ids: Sequence[str], templates: Templates, repeated: Flags, refused: Sequence[Refusal]
+) -> Iterator[Refusal]:
+    """A template that repeats a refused one of its batch is not stored either."""
+    positions = _people(ids, repeated, {refusal.id for refusal in refused})
+    originals = [refusal for refusal in refused if refusal.id in positions]
+    if not originals:
+        return
+    places = [refusal.position for refusal in originals]
+    digests = digests_of([ids[at] for at in places], templates[places])
+    by_digest = dict(zip(digests, originals, strict=True))
+    for id, own in positions.items():
+        for at, digest in zip(own, digests_of([id] * len(own), templates[own]), strict=True):
+            if original := by_digest.get(digest):
+                yield replace(original, position=at)
 
 
 def check_batch(ids: str | Iterable[str], templates: Templates) -> list[str]:
@@ -63,7 +306,7 @@ def check_batch(ids: str | Iterable[str], templates: Templates) -> list[str]:
 
 def require_usable(ids: Sequence[str], templates: Templates) -> None:
     """Raise if any template is degenerate. The error names them all, and has their `reasons`."""
-    if flawed := reasons(_core.find_flaws(templates)):
+    if flawed := flaws(templates):
         names = templates.names
         causes = (
             f"template {at} ({ids[at]!r:.80}{f', {names[at]}' if names else ''}): {why}"
@@ -75,197 +318,3 @@ def require_usable(ids: Sequence[str], templates: Templates) -> None:
         )
         error.reasons = flawed
         raise error from None
-
-
-def select(ids: list[str], templates: Templates, keep: Flags) -> tuple[list[str], Templates]:
-    """The part of a batch that `keep` marks. Nothing is copied if that is all of it."""
-    if keep.all():
-        return ids, templates
-    return [ids[at] for at in np.flatnonzero(keep).tolist()], templates[keep]
-
-
-def find_repeats(
-    ids: Sequence[str], templates: Templates, stored: Iterable[Batch]
-) -> tuple[Flags, set[str]]:
-    """Which templates repeat a `stored` or an earlier one of their id, and the stored ids."""
-    marks = _marks(ids, templates)
-    ordered = np.sort(marks)
-    common = [ordered[1:][ordered[1:] == ordered[:-1]]]
-    seen: set[bytes] = set()
-    known: set[str] = set()
-    for owners, old, _ in stored:
-        known.update(owners)
-        theirs = _marks(owners, old)
-        alike = occur(theirs, ordered)
-        common.append(theirs[alike])
-        seen.update(_digests(*select(owners, old, alike)))
-    suspect = occur(marks, np.sort(np.concatenate(common)))
-    repeated = np.zeros(len(ids), bool)
-    positions = np.flatnonzero(suspect)
-    for start in range(0, len(positions), _CHUNK):
-        part = positions[start : start + _CHUNK].tolist()
-        digests = _digests([ids[at] for at in part], templates[part])
-        for at, digest in zip(part, digests, strict=True):
-            repeated[at] = digest in seen
-            seen.add(digest)
-    return repeated, known
-
-
-def screen(
-    gallery: Screened,
-    ids: list[str],
-    templates: Templates,
-    request: Request,
-    check_duplicates: bool,
-    allow_mismatch: bool,
-) -> Screening:
-    """Decide what `Gallery.enroll` stores, given ids from `check_batch`."""
-    flaws = _core.find_flaws(templates)
-    refused = [Refusal(at, ids[at], "unusable", why) for at, why in reasons(flaws).items()]
-    repeated, known = find_repeats(ids, templates, gallery.batches(among=ids))
-    keep = ~repeated & (flaws == 0)
-    repeated &= flaws == 0
-    threshold, max_shift = request.fixed(gallery.pinned_threshold), request.max_shift
-    if max_shift is None:
-        max_shift = max(templates.max_shift, gallery.max_shift or 0)
-
-    def refuse(refusals: Iterable[Refusal]) -> None:
-        for refusal in list(refusals):
-            refused.append(refusal)
-            keep[refusal.position] = False
-
-    if known and not allow_mismatch:
-        refuse(_mismatches(gallery, _group(ids, keep, known), templates, threshold, max_shift))
-    if check_duplicates and keep.any():
-        options = {"threshold": threshold, "max_shift": max_shift, "threads": request.threads}
-        suspects = _suspects(gallery, *select(ids, templates, keep), options, request.progress)
-        for id, positions in _group(ids, keep, suspects).items():
-            score, other, where = suspects[id]
-            why = f"matches {other!r}, who is {where} (score {score:.3f})"
-            refuse(Refusal(at, id, "duplicate", why, other, score) for at in positions)
-    refused.sort(key=lambda refusal: refusal.position)
-    return Screening(keep, int(repeated.sum()), tuple(refused))
-
-
-def _group(ids: Sequence[str], keep: Flags, people: Iterable[str]) -> dict[str, list[int]]:
-    wanted = set(people)
-    groups: dict[str, list[int]] = {}
-    for at in np.flatnonzero(keep).tolist():
-        if ids[at] in wanted:
-            groups.setdefault(ids[at], []).append(at)
-    return groups
-
-
-def _mismatches(
-    gallery: Screened,
-    groups: dict[str, list[int]],
-    templates: Templates,
-    threshold: float | None,
-    max_shift: int,
-) -> Iterator[Refusal]:
-    @cache
-    def limit(comparisons: int) -> float:
-        if threshold is not None:
-            return threshold
-        return gallery.threshold_for(
-            false_identification_rate=CLAIM_RATE, comparisons=comparisons, max_shift=max_shift
-        )
-
-    options, people = _core.Options(max_shift=max_shift, threads=1), list(groups)
-    for start in range(0, len(people), _PEOPLE):
-        some = people[start : start + _PEOPLE]
-        batches = list(gallery.batches(among=some))
-        owners = [id for batch in batches for id in batch.ids]
-        stored = Templates.concatenate(batch.templates for batch in batches)
-        theirs = _group(owners, np.ones(len(owners), bool), some)
-        given, end = templates[[at for id in some for at in groups[id]]], 0
-        for id in some:
-            old, new = stored[theirs[id]], given[end : (end := end + len(groups[id]))]
-            for at, score in _strays(old, new, limit(len(old)), options):
-                why = (
-                    f"does not match what is enrolled for {id!r} (score {score:.3f}, "
-                    f"threshold {limit(len(old)):.3f}), so it may be another person's"
-                )
-                yield Refusal(groups[id][at], id, "mismatch", why, None, score)
-
-
-def _strays(
-    old: Templates, new: Templates, threshold: float, options: _core.Options
-) -> list[tuple[int, float]]:
-    """The position and score of each of `new` that may not be of the person who has `old`."""
-    enrolled = set(old.eyes)
-    comparable = [None in enrolled or eye is None or eye in enrolled for eye in new.eyes]
-    if not any(comparable):
-        return []
-    # Any of the person's eyes will do, as labels may be swapped. A match vouches for others.
-    scores = _core.compare(new, old, options)["score"].min(axis=1)
-    matched = latest = scores <= threshold
-    while latest.any() and not matched.all():
-        close = _core.compare(new, new[latest], options)["score"].min(axis=1) <= threshold
-        latest, matched = close & ~matched, close | matched
-    strays = np.flatnonzero(~matched).tolist()
-    # If one eye is a stranger's, then an eye that the person has not enrolled is in doubt too.
-    return (
-        [(at, float(scores[at])) for at in strays] if any(comparable[at] for at in strays) else []
-    )
-
-
-def _suspects(
-    gallery: Screened,
-    ids: list[str],
-    templates: Templates,
-    options: dict[str, Any],
-    progress: Progress | None,
-) -> dict[str, tuple[float, str, str]]:
-    """For each id that matches an enrolled or an earlier one: the score, that id, and which."""
-    people = list(dict.fromkeys(ids))
-    rank = {id: at for at, id in enumerate(people)}
-    batch = _core.Index(templates.shape)
-    batch.add(np.array([rank[id] for id in ids], np.uint64), templates)
-    size = gallery.info().templates
-    if options["threshold"] is None:
-        options = options | {
-            "threshold": _joint_threshold(gallery, templates, batch, size, options)
-        }
-    across, within = len(ids) * size, len(ids) ** 2 // 2
-    found: list[tuple[str, float, str, str]] = []
-    step = stage(progress, 0, across, across + within)
-    results = gallery.identify(templates, 2, progress=step, **options)
-    for id, matches in zip(ids, results, strict=True):
-        found += [(id, m.score, m.id, "enrolled already") for m in matches if m.id != id]
-    step = stage(progress, across, within, across + within)
-    pairs = batch.duplicates(0, len(ids), _core.Options(progress=step, **options)).matches
-    for slot, other, score in pairs[["probe", "id", "score"]].tolist():
-        earlier, later = sorted((rank[ids[slot]], other))
-        found.append((people[later], score, people[earlier], "earlier in this batch"))
-    return {id: (score, other, where) for id, score, other, where in sorted(found, reverse=True)}
-
-
-def _joint_threshold(
-    gallery: Screened, templates: Templates, batch: _core.Index, size: int, options: dict[str, Any]
-) -> float:
-    """The default threshold of a gallery that held the batch too."""
-    union = _core.Index(templates.shape)
-    for sample in (gallery.sample(), templates[batch.sample().astype(np.intp)]):
-        if sample is not None:
-            union.add(np.arange(len(sample), dtype=np.uint64) + np.uint64(len(union)), sample)
-    return union.threshold(_core.Options(comparisons=size + len(templates), **options))
-
-
-def _marks(ids: Sequence[str], templates: Templates) -> NDArray[np.uint64]:
-    """Each id with eight bytes from the middle of its code, which tell nearly all of them apart."""
-    keys, whole_bytes = keys_of(ids, None), templates.shape[0] * templates.shape[1] // 8
-    if whole_bytes < 8:
-        return keys
-    start = (whole_bytes - 8) // 2
-    return keys ^ templates.packed_codes[:, start : start + 8].view(np.uint64)[:, 0]
-
-
-def _digests(ids: Sequence[str], templates: Templates) -> Iterator[bytes]:
-    ones = np.packbits(np.ones(templates.shape, bool))
-    bits = np.empty((len(templates), 2, len(ones)), np.uint8)
-    bits[:, 0] = templates.packed_codes
-    bits[:, 1] = ones if templates.packed_masks is None else templates.packed_masks
-    bits[:, :, -1] &= ones[-1]
-    for id, row in zip(ids, bits, strict=True):
-        yield hashlib.sha256(row.data).digest() + id.encode()

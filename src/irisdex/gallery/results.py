@@ -252,25 +252,75 @@ def _best_pairs(pairs: Iterable[Pair]) -> dict[tuple[str, str], Pair]:
     return best
 
 
-@dataclass(frozen=True)
-class Refusal:
-    """A template that `enroll` left out. For a duplicate, `other` is the id that it matches."""
+class DuplicateMatch(NamedTuple):
+    """A template given to `enroll`, and another id that it matches or may match.
+
+    Attributes
+    ----------
+    position, id : of the template in its batch
+    other : the id that it matches
+    score : of the template and that person's closest one
+    strength : as in `Match`. For a person's best template it adds up the evidence of both eyes.
+    flip : "mirrored", "upside-down" or "half-turn", if the two match only when one is flipped so
+    eye, name : of the other person's template
+    enrolled : False if the other person comes earlier in the same batch
+    """
 
     position: int
     id: str
-    kind: Literal["unusable", "mismatch", "duplicate"]
+    other: str
+    score: float
+    strength: float
+    flip: str | None
+    eye: str | None
+    name: str | None
+    enrolled: bool
+
+    def __str__(self) -> str:
+        notes = [f"score {self.score:.3f}", f"strength {self.strength:.1f}"]
+        notes += [self.flip] if self.flip else []
+        notes += [] if self.enrolled else ["earlier in this batch"]
+        return f"{self.other!r} ({', '.join(notes)})"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A template that `enroll` left out.
+
+    Attributes
+    ----------
+    kind : "unusable" (degenerate), "poor" (under `min_quality`), "taken" (under `only_new`),
+        "mismatch" (with its id's templates) or "duplicate" (its person matches another id)
+    matches : the other ids that this template itself matches, strongest first. A duplicate
+        person's other templates are left out too, and have none.
+    other, score : of the first of those. A mismatch has the `score` against its own id.
+    """
+
+    position: int
+    id: str
+    kind: Literal["unusable", "poor", "taken", "mismatch", "duplicate"]
     reason: str
     other: str | None = None
     score: float | None = None
+    matches: tuple[DuplicateMatch, ...] = ()
 
 
 @dataclass(frozen=True)
 class Enrolment:
-    """How many templates were stored, how many were there already, and which were left out."""
+    """How many templates were stored, how many were there already, and which were left out.
+
+    `possible` has the duplicate check's near misses, for a person to review. They keep nobody out.
+    """
 
     stored: int
     repeated: int
     refused: tuple[Refusal, ...]
+    possible: tuple[DuplicateMatch, ...] = ()
+
+    @property
+    def matches(self) -> tuple[DuplicateMatch, ...]:
+        """Every match that the duplicate check found."""
+        return tuple(match for refusal in self.refused for match in refusal.matches)
 
 
 class Batch(NamedTuple):

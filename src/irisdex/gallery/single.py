@@ -21,6 +21,7 @@ from irisdex.gallery import (
     folders,
     reading,
     records,
+    repeats,
     restoring,
     search,
 )
@@ -38,13 +39,11 @@ from irisdex.gallery.request import (
     check_slots,
     flag,
     require_enrolled,
-    stage,
 )
 from irisdex.gallery.results import (
     Batch,
     Capture,
     Duplicates,
-    Enrolment,
     Info,
     Reencoding,
     Report,
@@ -300,10 +299,10 @@ class Gallery(BaseGallery):
                 )
                 for rows in reading.pieces(known, reading.step_for(settings))
             )
-            repeated, _ = enrolment.find_repeats(ids, templates, stored)
+            repeated, _ = repeats.find_repeats(ids, templates, stored)
             require_enrolled(attributes, {row.id for row in known}.union(ids) if attributes else ())
             return self._store(
-                *enrolment.select(ids, templates, ~repeated), attributes, progress, known
+                *repeats.select(ids, templates, ~repeated), attributes, progress, known
             )
 
     def _store(
@@ -318,26 +317,6 @@ class Gallery(BaseGallery):
             texts = records.updated(store, attributes or {})
             change = changes.Change(templates, ids, attributes=texts, known=known)
             return len(changes.apply(store, change, progress))
-
-    @interruptible
-    def _enroll(
-        self,
-        ids: list[str],
-        templates: Templates,
-        request: Request,
-        duplicates: bool,
-        mismatch: bool,
-    ) -> Enrolment:
-        count, progress = len(ids), request.progress
-        searching = count * 9 // 10 if duplicates else 0
-        request = request._replace(progress=stage(progress, 0, searching, count))
-        with self._changing(templates):
-            keep, repeated, refused = enrolment.screen(
-                self, ids, templates, request, duplicates, mismatch
-            )
-            storing = stage(progress, searching, count - searching, count)
-            stored = self._store(*enrolment.select(ids, templates, keep), None, storing)
-        return Enrolment(stored, repeated, refused)
 
     @interruptible
     def _remove(self, ids: list[str], missing_ok: bool) -> int:

@@ -1,5 +1,6 @@
 """From folders, manifests and files to labelled templates, as the commands read a SOURCE."""
 
+from irisdex.sources.enrolling import Enroller, Step
 from irisdex.sources.finding import find
 from irisdex.sources.labelled import Labelled, read_labelled
 from irisdex.sources.layout import LayoutError, LayoutGuard, check_names
@@ -10,6 +11,7 @@ from irisdex.sources.records import Entry, Failure, Outcome, Outcomes, Samples, 
 from irisdex.sources.unused import unused_options
 
 __all__ = [
+    "Enroller",
     "Entry",
     "Failure",
     "Labelled",
@@ -19,6 +21,7 @@ __all__ = [
     "Outcome",
     "Outcomes",
     "Samples",
+    "Step",
     "attributes_of",
     "batched",
     "check_names",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irisdex.formats.files import File, NamedBytes
-from irisdex.sources.naming import each_from_folders
+from irisdex.sources.naming import each_from_folders, eye_of_folder
 from irisdex.templates import Templates
 
 _IMAGE_BYTES_A_BATCH = 128 << 20
@@ -150,13 +151,19 @@ def rounds(found: Sequence[Entry | Failure]) -> list[list[Entry | Failure]]:
         elif not (entry.listed or entry.stated) and entry.name.lower().endswith(".npz"):
             sets.append([entry])
         else:
-            root = "" if entry.stated or not entry.id else entry.folder
+            root = "" if entry.stated or not entry.id else _without_eye(entry.folder)
             roots[entry.id].setdefault(root, []).append(entry)
     ordered = defaultdict(list, {0: failures})
     for places in roots.values():
         for number, entries in enumerate(places.values()):
             ordered[number] += entries
     return [part for part in (*ordered.values(), *sets) if part]
+
+
+@lru_cache(64)
+def _without_eye(folder: str) -> str:
+    """The folders ``left`` and ``right`` beside one another hold the same people."""
+    return f"{Path(folder).parent}/*/" if eye_of_folder(folder) else folder
 
 
 def batched(

@@ -1,0 +1,112 @@
+"""What the duplicate check finds among real flipped captures, and how its work grows.
+
+    python bench/enrolment.py flips [--part aside]     # needs IRISDEX_DATA
+    python bench/enrolment.py copies
+
+`flips` enrols the first image of each eye in a set, and then offers the second under a new id,
+flipped each way. It also looks for the people who are in both CASIA sets.
+"""
+
+import time
+import tracemalloc
+from collections import defaultdict
+
+import click
+import numpy as np
+import real_eyes
+
+import irisdex
+from irisdex import Gallery, Templates, formats, synthetic
+
+FLIPS = {None: np.asarray, "mirrored": np.fliplr, "upside-down": np.flipud, "half-turn": np.flip}
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+def encoded(image, flip=None):
+    try:
+        return irisdex.encode(FLIPS[flip](formats.read_image(image.path)))
+    except irisdex.NoIrisError:
+        return None
+
+
+def matches(gallery, templates):
+    """What the duplicate check finds, leaving the gallery as it was."""
+    found = gallery.enroll("newcomer", templates, check_duplicates=True, threads=1).matches
+    gallery.remove("newcomer", missing_ok=True)
+    return found
+
+
+def gallery_of(images):
+    gallery = Gallery()
+    for image in images:
+        if template := encoded(image):
+            gallery.add(image.person, template)
+    return gallery
+
+
+@main.command()
+@click.option("--part", type=click.Choice(["tuning", "aside", "all"]), default="tuning")
+@click.option("--eyes", "most", default=60, help="At most so many of each set.")
+def flips(part, most):
+    print("| Set | Eyes | Not flipped | Mirrored | Upside down | Half turn | Wrong id or flip |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    for name in ("iitd", "casia-interval", "casia-lamp-hard", "mmu2"):
+        by_eye = defaultdict(list)
+        for image in real_eyes.images(name, part):
+            by_eye[image.eye].append(image)
+        pairs = [own[:2] for own in by_eye.values() if len(own) > 1][:most]
+        gallery, wrong, cells = gallery_of(first for first, _ in pairs), 0, []
+        for flip in FLIPS:
+            found = refused = 0
+            for _, second in pairs:
+                if (template := encoded(second, flip)) is None:
+                    refused += 1
+                    continue
+                right = [
+                    (m.other, m.flip) == (second.person, flip) for m in matches(gallery, template)
+                ]
+                found, wrong = found + any(right), wrong + right.count(False)
+            cells.append(f"{found} (+{refused} refused)" if refused else str(found))
+        print(f"| {name} | {len(pairs)} | {' | '.join(cells)} | {wrong} |")
+    across_sensors(part)
+
+
+def across_sensors(part):
+    """Everyone in CASIA-Interval, whose sensor is the mirror image of CASIA-Lamp's."""
+    gallery, people = gallery_of(real_eyes.images("casia-lamp-hard", part)[::3]), defaultdict(list)
+    for image in real_eyes.images("casia-interval", part):
+        people[image.person].append(image)
+    wrong = 0
+    for person, images in people.items():
+        if templates := [template for template in map(encoded, images[:2]) if template]:
+            found = matches(gallery, Templates.concatenate(templates))
+            wrong += sum(match.other != person for match in found)
+            if person in gallery:
+                print(f"{person}, in both sets: {found[0] if found else 'missed'}")
+    print(f"{wrong} wrong matches of {len(people)} people against {len(gallery)}")
+
+
+@main.command()
+def copies():
+    """One code under many ids."""
+    code = irisdex.encode(synthetic.eye_image(identity=1))
+    print("| Ids | Processor time | Peak memory in Python |\n| --- | --- | --- |")
+    for count in (2000, 4000, 8000):
+        ids, batch = [str(at) for at in range(count)], code[[0] * count]
+        start = time.process_time()
+        Gallery().enroll(ids, batch, check_duplicates=True)
+        seconds = time.process_time() - start
+        tracemalloc.start()
+        enrolment = Gallery().enroll(ids, batch, check_duplicates=True)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert (enrolment.stored, len(enrolment.refused)) == (1, count - 1)
+        print(f"| {count:,} | {seconds:.1f} s | {peak / 1e6:.0f} MB |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,207 @@
+"""Whether people about to be enrolled are there already, under another id.
+
+People are judged in the order of the batch, as if each had been enrolled alone: against the
+gallery, and against those before them who were let in. So however many ids share one code, each
+is compared with one of them only. Every person is searched for as captured and under each flip.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from irisdex import flips
+from irisdex.gallery.request import CLAIM_RATE, Request
+from irisdex.gallery.results import DuplicateMatch, Results
+from irisdex.impostors import ImpostorModel
+from irisdex.templates import Templates
+
+if TYPE_CHECKING:
+    from irisdex.gallery.base import BaseGallery
+
+MOST_MATCHES = 100  # other ids that one person's search lists, for each flip
+_PEOPLE_A_STEP = 128  # within a step, everyone may match everyone
+
+#: The positions in the batch of each person's templates.
+People = Mapping[str, Sequence[int]]
+
+
+class Findings(NamedTuple):
+    """By the id in the batch: the matches of those to leave out, and anyone's near misses."""
+
+    matches: dict[str, list[DuplicateMatch]]
+    possible: dict[str, list[DuplicateMatch]]
+
+
+def find_duplicates(
+    gallery: BaseGallery, people: People, templates: Templates, request: Request
+) -> Findings:
+    """Search for `people`, whose `templates` must be usable."""
+    search = _Search(gallery, people, templates, request)
+    findings, order = Findings({}, {}), list(people)
+    with ExitStack() as stack:
+        admitted: BaseGallery | None = None
+        for start in range(0, len(order), _PEOPLE_A_STEP):
+            step = {id: people[id] for id in order[start : start + _PEOPLE_A_STEP]}
+            search.run(gallery, step, findings, enrolled=True)
+            if admitted is not None:
+                search.run(admitted, step, findings, enrolled=False)
+            if len(step) > 1:
+                _judge_among_themselves(search, step, findings)
+            if start + len(step) < len(order):
+                if admitted is None:
+                    admitted = stack.enter_context(_scratch_gallery())
+                search.add(admitted, {id: step[id] for id in step if id not in findings.matches})
+            if request.progress:
+                request.progress(start + len(step), len(order))
+    for found in (*findings.matches.values(), *findings.possible.values()):
+        found.sort(key=lambda match: (-match.strength, match.other, match.position))
+    return findings
+
+
+def _judge_among_themselves(search: _Search, step: People, findings: Findings) -> None:
+    """Add each person's matches with the earlier ones of `step` who are let in."""
+    hopeful = {id: step[id] for id in step if id not in findings.matches}
+    if not hopeful:
+        return
+    among = Findings({}, {})
+    with _scratch_gallery() as gallery:
+        search.add(gallery, hopeful)
+        search.run(gallery, step, among, enrolled=False, k=None)
+    let_in: set[str] = set()
+    for id in step:
+        for found, kept in zip(among, findings, strict=True):
+            if earlier := [match for match in found.get(id, ()) if match.other in let_in]:
+                kept.setdefault(id, []).extend(earlier)
+        if id not in findings.matches:
+            let_in.add(id)
+
+
+def _scratch_gallery() -> BaseGallery:
+    from irisdex.gallery import Gallery  # which itself needs this module
+
+    return Gallery()
+
+
+class _Search:
+    """Searches that all decide as one gallery would that held the batch too."""
+
+    def __init__(
+        self, gallery: BaseGallery, people: People, templates: Templates, request: Request
+    ) -> None:
+        self._templates = templates.replace(images=None, times=None, quality=None)
+        self._request = request
+        sample, size = gallery.sample(), gallery.size()
+        batch = self._templates[_positions(people)]
+        self._size = size + len(batch)
+        self._variants = flips.variants(batch if sample is None else sample)
+        self._model = gallery.model() if size and len(people) == 1 else _fit(sample, people, batch)
+
+    def add(self, gallery: BaseGallery, people: People) -> None:
+        gallery.add([id for id in people for _ in people[id]], self._templates[_positions(people)])
+
+    def run(
+        self,
+        gallery: BaseGallery,
+        people: People,
+        findings: Findings,
+        *,
+        enrolled: bool,
+        k: int | None = MOST_MATCHES + 1,  # as one may be the person's own id
+    ) -> None:
+        """Add to `findings` what `people` match in `gallery`."""
+        matches, possible = self._find(gallery, people, enrolled, k, None)
+        matched = {(match.id, match.other) for match in matches}
+
+        # A fused search names a person's best capture only. Their others may match too.
+        if several := {id: people[id] for id, _ in sorted(matched) if len(people[id]) > 1}:
+            others = sorted({other for id, other in matched if id in several})
+            alone, _ = self._find(gallery, several, enrolled, k, others)
+            matches += (match for match in alone if (match.id, match.other) in matched)
+
+        possible = [match for match in possible if (match.id, match.other) not in matched]
+        for found, kept in zip((matches, possible), findings, strict=True):
+            for id, own in _strongest(found).items():
+                kept.setdefault(id, []).extend(own)
+
+    def _find(
+        self,
+        gallery: BaseGallery,
+        people: People,
+        enrolled: bool,
+        k: int | None,
+        among: list[str] | None,
+    ) -> tuple[list[DuplicateMatch], list[DuplicateMatch]]:
+        """The matches and the possible ones: of each person, or of each template `among` some."""
+        plain = self._templates[_positions(people)]
+        owners = [(id, at) for id in people for at in people[id]]
+        flipped = Templates.concatenate(variant(plain) for variant in self._variants)
+        names: list[str | None] = [variant.flip for variant in self._variants]
+        found: tuple[list[DuplicateMatch], list[DuplicateMatch]] = [], []
+        for probes, ways, share in (
+            (plain, [None], 1 - flips.SHARE_OF_ERRORS),
+            (flipped, names, flips.SHARE_OF_ERRORS / len(names)),
+        ):
+            groups = [(way, id) for way in range(len(ways)) for id, _ in owners]
+            results = self._identify(gallery, probes, k, share, among, None if among else groups)
+            # A threshold says nothing of the further chances that flips give a stranger.
+            least = -math.inf
+            if probes is flipped and self._request.threshold is not None:
+                least = max(results.strength, -math.log10(CLAIM_RATE * share))
+            usable = [at for at in range(len(results)) if at not in results.errors]
+            for lists, kept in zip((results, results.possible), found, strict=True):
+                for match in (match for at in usable for match in lists[at]):
+                    way, number = divmod(match.probe, len(owners))
+                    id, position = owners[number]
+                    if match.id != id and match.strength >= least:
+                        figures = match.score, match.strength, ways[way], match.eye, match.name
+                        kept.append(DuplicateMatch(position, id, match.id, *figures, enrolled))
+        return found
+
+    def _identify(
+        self,
+        gallery: BaseGallery,
+        probes: Templates,
+        k: int | None,
+        share: float,
+        among: list[str] | None,
+        groups: Iterable[Hashable] | None,
+    ) -> Results:
+        """A search that has this `share` of both error rates."""
+        request = self._request
+        return gallery.identify(
+            probes,
+            k,
+            request.threshold,
+            request.max_shift,
+            threads=request.threads,
+            among=among,
+            groups=groups,
+            false_match_rate=CLAIM_RATE * share if request.threshold is None else None,
+            model=self._model,
+            comparisons=self._size / share,
+        )
+
+
+def _positions(people: People) -> list[int]:
+    return [at for positions in people.values() for at in positions]
+
+
+def _fit(sample: Templates | None, people: People, batch: Templates) -> ImpostorModel:
+    """The model of a gallery that held both. A sample has one template of each of its people."""
+    numbers = [number for number, own in enumerate(people.values()) for _ in own]
+    if sample is None:
+        return ImpostorModel.fit(batch, numbers)
+    numbers += range(len(people), len(people) + len(sample))
+    return ImpostorModel.fit(Templates.concatenate([batch, sample]), numbers)
+
+
+def _strongest(matches: Iterable[DuplicateMatch]) -> dict[str, list[DuplicateMatch]]:
+    """By id, one match for each of its templates and each other id."""
+    best: dict[str, dict[tuple[int, str], DuplicateMatch]] = defaultdict(dict)
+    for match in sorted(matches, key=lambda match: -match.strength):
+        best[match.id].setdefault((match.position, match.other), match)
+    return {id: list(own.values()) for id, own in best.items()}

@@ -1,0 +1,283 @@
+"""Enrolling whole sources, batch by batch, as `irisdex enroll` does."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irisdex.errors import InputError
+from irisdex.sources.layout import LayoutGuard, check_names
+from irisdex.sources.manifest import attributes_of
+from irisdex.sources.options import Options
+from irisdex.sources.reading import Progress, read
+from irisdex.sources.records import Entry, Failure, Samples, batched, rounds
+from irisdex.templates import Templates
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from irisdex.gallery import DuplicateMatch, Enrolment, Refusal
+    from irisdex.gallery.base import BaseGallery
+
+Attributes = Mapping[str, Mapping[str, Any]]
+
+_FILES_A_COMMIT = 1024
+_PEOPLE_A_COMMIT, _PEOPLE_WITH_IMAGES = 4096, 64
+
+
+@dataclass(frozen=True)
+class Step:
+    """What became of one batch.
+
+    Attributes
+    ----------
+    failures : inputs that gave no template, or whose id no gallery takes
+    misplaced : inputs whose id, by the layout of their folders, is not one person's
+    notices : remarks on what was enrolled
+    samples, enrolment : the rest, under the ids that they were given in the end, and what
+        `Gallery.enroll` made of them. Both are None if nothing was left.
+    """
+
+    failures: list[Failure]
+    misplaced: list[Failure]
+    notices: list[str]
+    samples: Samples | None
+    enrolment: Enrolment | None
+
+
+class Enroller:
+    """Enrols files, or other galleries. Each batch is one change, and may be repeated safely.
+
+    Parameters
+    ----------
+    gallery : the gallery, or a function that creates it once there is something to store
+    prefix : goes before an id that is enrolled already, unless a capture shows that it is the same
+        person. Without it, such a person is refused.
+    checks : the keyword arguments of `Gallery.enroll`
+    """
+
+    def __init__(
+        self,
+        gallery: BaseGallery | Callable[[], BaseGallery],
+        *,
+        prefix: str | None = None,
+        **checks: Any,
+    ) -> None:
+        if prefix is not None and (not isinstance(prefix, str) or _bad_ids([prefix])):
+            raise InputError(f"a prefix must be text that can begin an id, got {prefix!r:.80}")
+        if prefix is not None and checks.get("allow_mismatch"):
+            raise InputError("with allow_mismatch no id clashes, so it cannot go with a prefix")
+        self._create = gallery if callable(gallery) else lambda: gallery
+        #: None until it has been created.
+        self.gallery: BaseGallery | None = None if callable(gallery) else gallery
+        self._prefix = prefix
+        self._checks = checks | {"require_match": True} if prefix else checks
+        # The hash of the id of each template that this source has stored or repeated so far.
+        self._accepted: list[NDArray[np.int64]] = []
+
+    def from_files(
+        self,
+        found: Sequence[Entry | Failure],
+        options: Options | None = None,
+        *,
+        trust_layout: bool = False,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Iterator[Step]:
+        """Enrol what `find` listed, with any attributes that `options` ask for.
+
+        Unless `trust_layout`, a source that is a folder too high or too low raises `LayoutError`
+        before anything is stored. The other parameters are as in `read`.
+        """
+        options, guard = options or Options(), None
+        if self.gallery is not None and self.gallery.keeps_images:
+            options = replace(options, keep_images=True)
+        elif self.gallery is not None and options.keep_images:
+            raise InputError("the gallery was created without keep_images, so it keeps none")
+        attributes = attributes_of(found) if options.attributes else {}
+        if not trust_layout and options.pattern is None:
+            check_names(found)
+            expected = bool(self._checks.get("check_duplicates"))
+            guard = LayoutGuard(found, duplicates_expected=expected)
+        for part in rounds(found):
+            self._accepted.clear()
+            gallery, kind = self.gallery, None
+            if gallery is not None and gallery.shape is not None:
+                kind = gallery.shape, gallery.encoder
+            outcomes = read(part, options, kind=kind, executor=executor, progress=progress)
+            with closing(outcomes):  # which stops the workers after an error
+                for _, failures, samples in batched(outcomes, _FILES_A_COMMIT, whole_people=True):
+                    yield self._step(failures, samples, guard, attributes)
+
+    def from_gallery(
+        self, source: BaseGallery, *, progress: Progress | None = None
+    ) -> Iterator[Step]:
+        """Enrol everyone in `source`, with their attributes, times, quality figures and images.
+
+        Two registers number their people apart, so a shared id needs a capture that matches.
+        """
+        self._accepted.clear()
+        checks = {} if self._checks.get("allow_mismatch") else {"require_match": True}
+        people, total, done = iter(source), len(source), 0
+        size = _PEOPLE_WITH_IMAGES if source.keeps_images else _PEOPLE_A_COMMIT
+        while some := list(islice(people, size)):
+            if batches := list(source.batches(among=some, images=source.keeps_images)):
+                ids = [id for batch in batches for id in batch.ids]
+                templates = Templates.concatenate(batch.templates for batch in batches)
+                names = templates.names or ids
+                origins = [f"{source.path}: {n or id}" for n, id in zip(names, ids, strict=True)]
+                samples = Samples(templates, ids, origins, stated=True)
+                attributes = source.attributes_of(list(dict.fromkeys(ids)))
+                yield Step([], [], [], *self._enroll(samples, attributes, checks))
+            done += len(some)
+            if progress:
+                progress(done, total)
+
+    def _step(
+        self,
+        failures: list[Failure],
+        samples: Samples | None,
+        guard: LayoutGuard | None,
+        attributes: Attributes,
+    ) -> Step:
+        if samples is None:
+            return Step(failures, [], [], None, None)
+        wrong_places, notices = guard.screen(samples) if guard else ({}, [])
+        samples, misplaced = _without(samples, wrong_places)
+        samples, unnamed = _without(samples, _bad_ids(samples.ids))
+        if not samples:
+            return Step(failures + unnamed, misplaced, notices, None, None)
+        if samples.images is not None:
+            samples = replace(samples, templates=samples.templates.replace(images=samples.images))
+        return Step(failures + unnamed, misplaced, notices, *self._enroll(samples, attributes, {}))
+
+    def _enroll(
+        self, samples: Samples, attributes: Attributes, checks: dict[str, Any]
+    ) -> tuple[Samples, Enrolment]:
+        if self.gallery is None:
+            self.gallery = self._create()
+        batch = _Attempts(self.gallery, samples, attributes, self._checks | checks)
+        self._finish(batch, range(len(samples)))
+        if self._prefix is not None:
+            known = {batch.ids[at] for at in batch.accepted()} | set(self._seen(batch))
+            clashing = [at for at in batch.doubted() if batch.ids[at] not in known]
+            for at in clashing:
+                batch.ids[at] = self._prefix + batch.ids[at]
+            self._finish(batch, clashing)
+        self._accepted.append(_hashes([batch.ids[at] for at in batch.accepted()]))
+        return replace(samples, ids=batch.ids), batch.enrolment()
+
+    def _finish(self, batch: _Attempts, positions: Sequence[int]) -> None:
+        """Enrol, so that it does not matter where a source's batches happen to end."""
+        batch.enroll(positions)
+        if not (seen := self._seen(batch)):
+            return
+        here = Counter(batch.ids[at] for at in batch.accepted())
+        stored = batch.gallery.counts(list(seen))
+        # All that is stored of these people comes from this source, so they are new to it.
+        new = {id for id in seen if seen[id] + here[id] >= stored.get(id, 0)}
+        batch.enroll(
+            [at for at in batch.doubted() if batch.ids[at] in new],
+            allow_mismatch=True,
+            require_match=False,
+            only_new=False,
+        )
+        # The others have had a capture that matches, in an earlier batch.
+        batch.enroll([at for at in batch.doubted() if batch.ids[at] in seen], require_match=False)
+
+    def _seen(self, batch: _Attempts) -> dict[str, int]:
+        """How many templates earlier batches have had of each doubted id, if any."""
+        ids = list({batch.ids[at] for at in batch.doubted()})
+        hashes, seen = _hashes(ids), Counter[int]()
+        for part in self._accepted if ids else ():
+            seen.update(part[np.isin(part, hashes)].tolist())
+        return {id: seen[key] for id, key in zip(ids, hashes.tolist(), strict=True) if seen[key]}
+
+
+class _Attempts:
+    """One batch, parts of which may be enrolled again under other ids or checks."""
+
+    def __init__(
+        self, gallery: BaseGallery, samples: Samples, attributes: Attributes, checks: dict[str, Any]
+    ) -> None:
+        self.gallery, self.ids = gallery, list(samples.ids)
+        self._samples, self._attributes, self._checks = samples, attributes, checks
+        self._stored = self._repeated = 0
+        self._refused: dict[int, Refusal] = {}
+        self._possible: list[DuplicateMatch] = []
+
+    def enroll(self, positions: Sequence[int], **checks: Any) -> None:
+        if not positions:
+            return
+        templates, given = self._samples.templates, self._samples.ids
+        attributes = {
+            self.ids[at]: self._attributes[given[at]]
+            for at in (positions if self._attributes else ())
+            if self._attributes.get(given[at])
+        }
+        enrolment = self.gallery.enroll(
+            [self.ids[at] for at in positions],
+            templates if len(positions) == len(templates) else templates[positions],
+            attributes=attributes,
+            **self._checks | checks,
+        )
+
+        def placed(matches: Iterable[DuplicateMatch]) -> tuple[DuplicateMatch, ...]:
+            return tuple(match._replace(position=positions[match.position]) for match in matches)
+
+        self._stored += enrolment.stored
+        self._repeated += enrolment.repeated
+        self._possible += placed(enrolment.possible)
+        for at in positions if self._refused else ():
+            self._refused.pop(at, None)
+        for refusal in enrolment.refused:
+            at = positions[refusal.position]
+            self._refused[at] = replace(refusal, position=at, matches=placed(refusal.matches))
+
+    def accepted(self) -> list[int]:
+        return [at for at in range(len(self.ids)) if at not in self._refused]
+
+    def doubted(self) -> list[int]:
+        """The templates that were refused because their id is enrolled already."""
+        kinds = "mismatch", "taken"
+        return sorted(at for at, refusal in self._refused.items() if refusal.kind in kinds)
+
+    def enrolment(self) -> Enrolment:
+        from irisdex.gallery import Enrolment  # reading sources alone needs no gallery
+
+        refused = tuple(refusal for _, refusal in sorted(self._refused.items()))
+        return Enrolment(self._stored, self._repeated, refused, tuple(self._possible))
+
+
+def _hashes(ids: Sequence[str]) -> NDArray[np.int64]:
+    """A set may have more ids than fit in memory as strings."""
+    return np.fromiter(map(hash, ids), np.int64, len(ids))
+
+
+def _without(samples: Samples, causes: Mapping[str, str]) -> tuple[Samples, list[Failure]]:
+    """The samples of other ids than those of `causes`, and the rest as failures."""
+    if not causes:
+        return samples, []
+    ids = list(enumerate(samples.ids))
+    failures = [samples.failure(at, causes[id]) for at, id in ids if id in causes]
+    return samples.take([at for at, id in ids if id not in causes]), failures
+
+
+def _bad_ids(ids: Sequence[str]) -> dict[str, str]:
+    """The cause for each id that no gallery takes."""
+    from irisdex.gallery import check_ids
+
+    try:
+        check_ids(ids)
+    except InputError as error:
+        if len(ids) == 1:
+            return {ids[0]: str(error)}
+        return _bad_ids(ids[: len(ids) // 2]) | _bad_ids(ids[len(ids) // 2 :])
+    return {}
