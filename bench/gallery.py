@@ -1,4 +1,4 @@
-"""What a gallery costs as it grows: opening, changing, bulk enrolment, memory and duplicates.
+"""What a gallery costs as it grows: opening, changing, sharing, filtering, memory and duplicates.
 
     python bench/gallery.py FOLDER [STEP ...] [--sizes 100000 1000000 5000000]
 
@@ -7,14 +7,16 @@ Each step prints its figures beside their targets.
 """
 
 import argparse
+import multiprocessing
 import os
 import resource
 import shutil
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ import irisdex
 from irisdex import Gallery, Templates, synthetic
 
 DISTINCT = 1_000_000  # larger galleries repeat these codes under other ids
+ENCODER = "irisdex-phase-1"  # whose shape generated codes have
 CHUNK = 50_000
 RUNS = 3  # the best counts: a virtual machine is slow to touch memory for the first time
 COMMAND = (sys.executable, "-m", "irisdex")
@@ -50,10 +53,10 @@ class Bench:
 
     def codes(self):
         codes, masks = np.load(self.folder / f"codes-{self.count}.npy", mmap_mode="r")
-        return Templates.from_packed(codes, masks, encoder=self.eye(0).encoder)
+        return Templates.from_packed(codes, masks, encoder=ENCODER)
 
     def eye(self, capture):
-        return irisdex.encode(synthetic.eye_image(0, capture))
+        return irisdex.encode(synthetic.eye_image(0, capture), ENCODER)
 
     def probes(self, count):
         return synthetic.recapture(self.codes()[:count], seed=1)
@@ -80,7 +83,7 @@ class Bench:
 
     def changes(self):
         """One add or remove must not cost more as the gallery grows."""
-        visitors = synthetic.codes(200, seed=1).replace(encoder=self.eye(0).encoder)
+        visitors = synthetic.codes(200, seed=1).replace(encoder=ENCODER)
         names = [f"visitor {at}" for at in range(len(visitors))]
         for size in self.sizes:
             path = self.folder / f"gallery-{size}"
@@ -147,10 +150,93 @@ class Bench:
                         runs.append((raw, seconds(way, path, names)))
                 raw, ours = np.min(runs, axis=0)
                 print(
-                    f"{size:>9,}: {way.__name__:6} {size_mb / ours:4.0f} MB/s, plain write "
-                    f"{size_mb / raw:4.0f} MB/s, {raw / ours:.2f} x (target: 0.5 x)"
+                    f"{size:>9,}: {way.__name__:6} {len(batch) / ours:7,.0f} templates a second "
+                    f"(target: 100,000), {size_mb / ours:.0f} MB/s; plain write "
+                    f"{size_mb / raw:.0f} MB/s"
                 )
         source.unlink()
+
+    def steady(self):
+        """One probe's time while another process adds and removes people without a pause."""
+        probes = list(self.probes(300))
+        for size in self.sizes:
+            path = self.folder / f"gallery-{size}"
+            with Gallery.open(path) as gallery:
+
+                def slowest(gallery=gallery):
+                    times = [seconds(gallery.identify, probe, threads=1) for probe in probes * 2]
+                    return np.percentile(times[len(probes) // 3 :], 99) * 1e3
+
+                idle = slowest()
+                with writer(path) as changes:
+                    busy = slowest()
+            print(
+                f"{size:>9,}: 99th percentile {idle:.2f} ms idle, {busy:.2f} ms during "
+                f"{len(changes)} changes, {busy / idle:.2f} x (target: 2 x)"
+            )
+
+    def waits(self):
+        """The slowest change of another process during each long read."""
+        path, copy = self.folder / f"gallery-{min(self.sizes)}", self.folder / "copy"
+        probes = self.probes(16)
+        with Gallery.open(path) as gallery:
+            reads = {
+                "nothing": lambda: time.sleep(2),
+                "fuse": lambda: gallery.identify(probes, fuse=True, method="exact", threads=1),
+                "duplicates": lambda: gallery.duplicates(slots=range(500), threads=1),
+                "incremental": lambda: gallery.identify(probes[0], method="incremental"),
+                "ids": lambda: list(gallery),
+                "check": gallery.check,
+                "backup": lambda: (gallery.backup(copy), shutil.rmtree(copy)),
+                "export": lambda: (gallery.export(copy), copy.unlink()),
+            }
+            for name, read in reads.items():
+                with writer(path) as changes:
+                    taken = seconds(read)
+                print(
+                    f"{min(self.sizes):>9,}: {name} {taken:.1f} s; the slowest of {len(changes)} "
+                    f"changes {max(changes) * 1e3:.0f} ms (target: 250)"
+                )
+
+    def turns(self):
+        """How many changes each of several writers makes in three seconds."""
+        path = self.folder / "gallery-100"
+        for kind in (threading.Thread, multiprocessing.Process):
+            with ExitStack() as stack:
+                each = [stack.enter_context(writer(path, kind, f"writer {n}")) for n in range(3)]
+                time.sleep(3)
+            print(f"{kind.__name__}: {[len(changes) for changes in each]} (target: level)")
+
+    def filters(self):
+        """One probe among half of the people, beside one among all; and with one wide template."""
+        size, probes = self.count, list(self.probes(60))
+        path = self.folder / f"gallery-{size}"
+        with Gallery.open(path) as gallery:
+
+            def median(**options):
+                each = (seconds(gallery.identify, probe, threads=1, **options) for probe in probes)
+                return statistics.median(each)
+
+            half = list(dict.fromkeys(people(0, size)))[::2]
+            gallery.set_attributes({id: {"site": "north"} for id in half})
+            first = seconds(gallery.size, where={"site": "north"})
+            filters = {"where": {"site": "north"}, "among": gallery.select(half)}
+            for name, value in filters.items():
+                idle = median() / median(**{name: value})
+                with writer(path):
+                    busy = median() / median(**{name: value})
+                print(
+                    f"{size:>9,}: {name} {idle:.2f} x the unfiltered speed, {busy:.2f} x under "
+                    "steady writes (target: 0.8 x)"
+                )
+            narrow = median()
+            gallery.add("wide", self.eye(2).replace(max_shift=256))
+            wide = median()
+            gallery.remove("wide")
+            print(
+                f"{size:>9,}: the first `where` {first:.1f} s; "
+                f"one wide template {wide / narrow:.2f} x the time"
+            )
 
     def cold(self):
         """The largest gallery, with the machine's free memory taken down to a quarter of it."""
@@ -231,21 +317,51 @@ class Bench:
         )
 
 
+def keep_writing(path, name, ready, stop, times):
+    visitors = synthetic.codes(8, seed=3).replace(encoder=ENCODER)
+    taken = []
+    with Gallery.open(path) as gallery:
+        gallery.remove(name, missing_ok=True)
+        ready.set()
+        while not stop.is_set():
+            visitor, site = visitors[len(taken) // 2 % 8], {name: {"site": "north"}}
+            taken.append(seconds(gallery.add, name, visitor, attributes=site))
+            taken.append(seconds(gallery.remove, name))
+    times.put(taken)
+
+
+@contextmanager
+def writer(path, kind=multiprocessing.Process, name="visitor"):
+    """Add and remove a person over and over. Afterwards, the list holds each change's seconds."""
+    ready, stop, times = multiprocessing.Event(), multiprocessing.Event(), multiprocessing.Queue()
+    job, taken = kind(target=keep_writing, args=(path, name, ready, stop, times)), []
+    job.start()
+    ready.wait()
+    try:
+        yield taken
+    finally:
+        stop.set()
+        taken += times.get(timeout=120)
+        job.join()
+
+
 @contextmanager
 def restored(path, filler):
     """Undo the adds made meanwhile, so that each run writes at the end of the files."""
     with Gallery.open(path) as gallery:
         vacant = gallery.slots - gallery.info().templates
         gallery.add(f"filler {gallery.slots}", filler[:vacant])
-    catalogue, saved = path / "catalogue.sqlite", path.with_name("saved")
-    shutil.copy(catalogue, saved)
+    copies = {file: path.with_name(f"saved-{file.name}") for file in path.glob("*.sqlite")}
+    for catalogue, saved in copies.items():
+        shutil.copy(catalogue, saved)
     os.sync()
     try:
         yield path
     finally:
-        saved.replace(catalogue)
-        with Gallery.open(path) as gallery:
-            gallery.remove([])  # a writer cuts off what lies past the catalogue's end
+        for catalogue, saved in copies.items():
+            saved.replace(catalogue)
+        (path / "unfinished").touch()  # so that opening cuts off what lies past the end
+        Gallery.open(path).close()
 
 
 def main():
