@@ -18,9 +18,11 @@ def captures(number):
 
 with tempfile.TemporaryDirectory() as scratch:
     eyes = captures(0).replace(eyes=["L", "R", None] * 2, names=[f"{at}.png" for at in range(6)])
-    with irisdex.Gallery.create(Path(scratch, "gallery")) as gallery:
+    eyes = eyes.replace(images=[b"an image", *[None] * 5])
+    with irisdex.Gallery.create(Path(scratch, "gallery"), keep_images=True) as gallery:
         gallery.add(["ada", "ada", "Ada", "gone", "007"], eyes[:5])
         gallery.add("眼", eyes[5].without_masks())
+        gallery.set_attributes({"ada": {"born": 1990}})
         gallery.remove("gone")
         gallery.pin_threshold(0.375)
         name = f"format-{gallery.info().format}"

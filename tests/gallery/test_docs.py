@@ -41,13 +41,15 @@ def test_the_api_page_has_every_public_name_of_a_gallery():
 def test_the_gallery_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples("gallery.md")
-    for name in ("monday", "imported", "repaired"):
+    for name in ("monday", "staff", "staff-2", "imported", "repaired"):
         with Gallery.open(name) as gallery:
-            assert list(gallery) == ["ada", "bob"]
+            assert gallery.counts(list(gallery)) == ({"ada": 1} if name == "monday" else {}) | {"bob": 2}
 
 
 def test_the_format_page_is_enough_to_read_a_stored_gallery(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
+    with Gallery.open(tmp_path / "gallery") as gallery:
+        gallery.upgrade()
     ids, codes = zip(
         *run_examples("gallery-format.md")["read_codes"](tmp_path / "gallery"), strict=True
     )

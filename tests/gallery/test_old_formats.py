@@ -37,6 +37,9 @@ def test_a_stored_gallery_is_searched_unchanged_and_can_be_written(tmp_path, fol
         labels = [(c.eye, c.name) for c in gallery.captures("ada")]
         assert labels == [("L", "0.png"), ("R", "1.png")]
         assert gallery.check() and gallery.attributes("Ada") == {}
+        if archive != "format-1.zip":
+            assert gallery.attributes("ada") == {"born": 1990} and len(gallery.erasures()) == 1
+            assert gallery.image(gallery.captures("ada")[0]) == b"an image"
         for method in ("exact", "cascade", "incremental"):
             assert named(reader.identify(probes, method=method)) == FOUND
         assert named(reader.identify(probes[2], where={"site": None})) == [["Ada"]]
