@@ -43,7 +43,9 @@ def test_the_gallery_examples_run(tmp_path, monkeypatch):
     run_examples("gallery.md")
     for name in ("monday", "staff", "staff-2", "imported", "repaired"):
         with Gallery.open(name) as gallery:
-            assert gallery.counts(list(gallery)) == ({"ada": 1} if name == "monday" else {}) | {"bob": 2}
+            assert gallery.counts(list(gallery)) == ({"ada": 1} if name == "monday" else {}) | {
+                "bob": 2
+            }
 
 
 def test_the_format_page_is_enough_to_read_a_stored_gallery(tmp_path):
