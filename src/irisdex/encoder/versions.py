@@ -23,7 +23,7 @@ _STAGES_2 = (
     GuidedEyeFinder(),
     Destripe(),
     None,
-    Unwrap(clearance=(0.04, 0.04), lash=4.0, glint=8.0, reach=4.0, centring=(0.5, 0.6)),
+    Unwrap(clearance=(0.04, 0.04), lash=4.0, glint=8.0, reach=7.0, centring=(0.5, 0.6)),
     Gate(
         eye_likeness=17.0, usable_iris_area=26.0, uprightness=50.0, roundness=72.0, sharpness=36.0
     ),
