@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -63,24 +63,22 @@ class Catalogue:
         """Like `read`, for a search by id. No checksum covers an absence, so the copies vote."""
         settings, answer = self.read(lambda state: (state.settings, query(state)))
 
-        def agrees(state: Tables) -> bool:
-            return state.settings != settings or query(state) == answer
+        def disagrees(state: Tables) -> bool:
+            return state.settings == settings and query(state) != answer
 
-        for copy in self.copies[1:]:
-            with suppress(GalleryError):
-                if not copy.use(partial(self._ask, agrees)):
-                    break
-        else:
-            return answer
-        raise DamagedGalleryError("the two copies of the catalogue disagree")
+        doubted = False
+        with suppress(GalleryError):  # the other is busy, or is known to be damaged
+            doubted = any(copy.use(partial(self._ask, disagrees)) for copy in self.copies[1:])
+        if doubted:
+            raise DamagedGalleryError("the two copies of the catalogue disagree")
+        return answer
 
-    def commit(self, settings: Settings, statements: Iterable[Statement] = ()) -> None:
+    def commit(self, settings: Settings, statements: Sequence[Statement] = ()) -> None:
         """For the writer whose turn it is: make a change, whose outcome is `settings`."""
-        statements = list(statements)
         for copy in self.copies:
             self.write(copy, settings, statements)
 
-    def write(self, copy: Database, settings: Settings, statements: Iterable[Statement]) -> None:
+    def write(self, copy: Database, settings: Settings, statements: Sequence[Statement]) -> None:
         def change(sqlite: sqlite3.Connection) -> None:
             if sqlite.execute("PRAGMA schema_version").fetchone() == (0,):
                 sqlite.execute("PRAGMA page_size = 4096")

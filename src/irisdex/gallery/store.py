@@ -230,6 +230,7 @@ class Store:
             if self.read_only or any(folders.size(folder / n) > HEADER for n in folders.FILES):
                 raise self.located(error) from None
             settings = self._initialise(folder)
+        self.catalogue.newest = settings
         self.arrays.require_whole(settings)
         if self.was_interrupted() and not self.read_only and settings.format == FORMAT:
             # A removal's wiping should not wait for the next write, if this process can do it.
