@@ -53,6 +53,7 @@ class Machine(RuleBasedStateMachine):
         # On disk, searches go through a second handle, which has to notice the first's changes.
         self.reader = Gallery.open(self.scratch / "g") if self.on_disk else self.gallery
         self.model = {}
+        self.sites = {}
         self.crowd = []
 
     def teardown(self):
@@ -100,6 +101,25 @@ class Machine(RuleBasedStateMachine):
         self.gallery.remove_capture(self.gallery.captures(id)[which])
         if not self.model[id]:
             del self.model[id]
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data(), new=an_id)
+    def rename_or_merge(self, data, new):
+        id = data.draw(st.sampled_from(sorted(self.model)))
+        if new in self.model and new != id:
+            self.gallery.merge(id, into=new, keep=id)
+        else:
+            self.gallery.rename(id, new)
+        self.model[new] = self.model.pop(id) | self.model.get(new, set())
+        if id in self.sites:
+            self.sites[new] = self.sites.pop(id)
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data(), site=st.sampled_from("ns"))
+    def set_site(self, data, site):
+        id = data.draw(st.sampled_from(sorted(self.model)))
+        self.gallery.set_attributes({id: {"site": site}})
+        self.sites[id] = site
 
     @rule()
     def remove_everyone(self):
@@ -156,7 +176,11 @@ class Machine(RuleBasedStateMachine):
         assert list(self.reader) == sorted([*self.model, *self.crowd])
         assert len(self.reader) == len(self.model) + len(self.crowd)
         assert [id in self.reader for id in IDS] == [id in self.model for id in IDS]
+        self.sites = {id: site for id, site in self.sites.items() if id in self.model}
+        north = [len(self.model[id]) for id, site in self.sites.items() if site == "n"]
+        assert self.reader.size(where={"site": "n"}) == sum(north)
         for id, own in self.model.items():
+            assert self.reader.attributes(id).get("site") == self.sites.get(id)
             assert sorted(map(position_of, self.reader.templates(id))) == sorted(own)
 
 
