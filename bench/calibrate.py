@@ -7,9 +7,9 @@ The impostors are taken under several conditions: each set alone and all pooled;
 one side's removed and with both removed; at the usual shift range, at none and at twice the usual.
 
 `fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
-every condition, as far out as it has enough pairs, and has at least the spread and the tail of the
-pooled pairs. The tail then gets a safety margin. `check` fails if, under any condition and at any rate
-that promises at least one false match, there are more than promised.
+every condition as far out as that has enough pairs, and has at least the spread and the tail of the
+pooled pairs. The tail then gets a safety margin. `check` fails if there are more false matches than
+promised under any condition, at any rate that promises at least one.
 """
 
 import functools
@@ -219,8 +219,7 @@ def print_entry(encoder, standard, plain, offset):
     curves = {
         "masked": covering_curve(those(standard, "both", "one"), shift_rate),
         "unmasked": covering_curve(those(standard, "none"), shift_rate),
-        "masked_group": covering_curve(those(plain, "both", "one"), shift_rate),
-        "unmasked_group": np.add(covering_curve(those(plain, "none"), shift_rate), (offset, 0, 0)),
+        "threshold": covering_curve(plain, shift_rate),
         "typical": best_curve(those(plain, "both", eyes="pooled"), shift_rate)[0],
     }
     print(f"    [IX_{encoder.removeprefix('irisdex-').upper().replace('-', '_')}] = {{")

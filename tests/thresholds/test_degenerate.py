@@ -3,13 +3,14 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import irisdex
-from irisdex import Templates, _core, synthetic
+from irisdex import Templates, synthetic
 
 COUNT = 50
 
 
 def reasons(templates):
-    return [_core.flaw_message(flaw) if flaw else None for flaw in _core.find_flaws(templates)]
+    found = irisdex.flaws(templates)
+    return [found.get(at) for at in range(len(templates))]
 
 
 def sector_masks(shape, hidden, count=COUNT):

@@ -4,9 +4,9 @@
 
 #include "evidence/model.h"
 
-/* `encoder` is not IX_FOREIGN, and makes templates of this shape. Of a sample of so many `people`,
- * `unmasked` have been stripped of their masks; that bears on thresholds alone. */
-ix_model ix_calibrated_model(ix_encoder encoder, const ix_shape *shape, size_t people,
-                             size_t unmasked);
+/* `encoder` is not IX_FOREIGN. `sample` is as for ix_fit_model. It bears on thresholds alone, and
+ * only if its codes were stripped of their masks or are unlike any that real eyes give. */
+irisdex_status ix_calibrated_model(ix_encoder encoder, const irisdex_templates *sample,
+                                   ix_model *out);
 
 #endif

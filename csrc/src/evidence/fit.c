@@ -6,14 +6,12 @@
  * 2. The centre comes from unturned pairs of different eyes. It is raised until the curve covers
  *    their upper quantiles too, so that a pattern which only some codes share is allowed for.
  * 3. The tails are constants, since no sample reaches far enough to measure them.
- * 4. For thresholds, each code is taken to meet impostors of its own kind. The codes are ranked by
- *    how similar those would get, and cut into groups of 1, 1, 2, 4, 8 and so on. Each group takes
- *    the curve of its middle code. */
+ * 4. For thresholds, each code is taken to meet impostors of its own kind (groups.h). */
 #include "evidence/fit.h"
 
 #include <math.h>
-#include <stdlib.h>
 
+#include "evidence/groups.h"
 #include "evidence/ring.h"
 #include "evidence/sample_pairs.h"
 #include "irisdex_storage.h"
@@ -29,12 +27,10 @@
 #define USUAL_CENTRE 0.3 /* in spreads */
 #define USUAL_SPREAD 1.7
 #define USUAL_DEVIATION 0.012
-#define UNUSUAL_SPREAD 1.5 /* theirs without any margin, for pairs unlike the sample */
 
 /* A sample cannot rule out faint patterns, so no similarity is credited with less spread. */
 #define LEAST_SPREAD 0.016
 
-#define FAR_Z 6.0          /* about where decisions are made */
 #define MOST_WIDENING 1.5  /* for want of turned pairs */
 #define LEAST_BEYOND 10.0  /* pairs beyond a quantile, for it to count */
 
@@ -93,38 +89,20 @@ static ix_curve raised_to_cover(ix_curve curve, const ix_histogram *unturned) {
     return curve;
 }
 
-static int worst_first(const void *left, const void *right) {
-    double a = ix_curve_at(*(const ix_curve *)left, FAR_Z);
-    double b = ix_curve_at(*(const ix_curve *)right, FAR_Z);
-    return (a < b) - (a > b);
-}
-
-/* The curve of code i against impostors that are just like it. */
-static ix_curve own_kind_curve(const ix_model *model, const ix_sample_codes *sample, size_t i) {
-    const ix_autocorrelation *code = &sample->autocorrelations[i];
-    uint32_t bits = sample->shape.bits;
-    ix_curve curve = ix_pair_curve(model, ix_moments_of(code, code, bits, bits));
-    if (code->unmasked && sample->count < IX_MANY_EYES) {
-        /* These few eyes may be wide open, while their threshold is kept for others too. */
-        curve.spread *= ix_eyelid_widening(curve.spread, WORST_EYELID_SPREAD);
-    }
-    return curve;
-}
-
 static void set_groups(ix_model *model, const ix_sample_codes *sample, const bool *repeated) {
     ix_curve curves[IRISDEX_SAMPLE];
     size_t eyes = 0;
     for (size_t i = 0; i < sample->count; i++) {
-        if (!repeated[i]) curves[eyes++] = own_kind_curve(model, sample, i);
+        if (repeated[i]) continue;
+        ix_curve curve = ix_own_kind_curve(model, &sample->autocorrelations[i]);
+        if (sample->autocorrelations[i].unmasked && sample->count < IX_MANY_EYES) {
+            /* These few eyes may be wide open, while their threshold is kept for others too. */
+            curve.spread *= ix_eyelid_widening(curve.spread, WORST_EYELID_SPREAD);
+        }
+        curves[eyes++] = curve;
     }
-    qsort(curves, eyes, sizeof *curves, worst_first);
-    if (eyes >= IX_MANY_EYES) curves[0] = curves[1];
-    ix_group *group = model->groups;
-    for (size_t first = 0, end = 1; first < eyes; first = end, end = IX_MIN(2 * end, eyes)) {
-        *group++ = (ix_group){(double)(end - first) / (double)eyes, curves[(first + end - 1) / 2]};
-    }
+    ix_set_groups(model, curves, eyes);
 }
-_Static_assert(1 << (IX_GROUPS - 1) >= IRISDEX_SAMPLE, "the groups must hold a whole sample");
 
 /* The average over each code paired with the next. */
 static ix_pair_moments usual_moments(const ix_sample_codes *sample) {
@@ -158,7 +136,6 @@ static irisdex_status fit_to(const ix_sample_codes *sample, ix_model *model) {
 
     ix_pair_moments usual = usual_moments(sample);
     model->usual_deviation = usual.deviation;
-    model->unusual_spread = UNUSUAL_SPREAD;
     set_groups(model, sample, repeated);
     model->typical =
         (ix_curve){usual.mean + usual.deviation * centre, usual.deviation * turned.spread, 0};
@@ -167,6 +144,7 @@ static irisdex_status fit_to(const ix_sample_codes *sample, ix_model *model) {
 
 static void assume_usual_codes(ix_model *model) {
     set_pair_curves(model, (ix_curve){USUAL_CENTRE * USUAL_SPREAD, USUAL_SPREAD, MASKED_TAIL});
+    model->usual_deviation = USUAL_DEVIATION;
     model->typical = ix_pair_curve(model, (ix_pair_moments){.deviation = USUAL_DEVIATION});
     model->groups[0] = (ix_group){1, model->typical};
 }

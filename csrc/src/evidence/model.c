@@ -9,9 +9,10 @@
 #define LEAST_CHANCE 1e-300
 #define MOST_EYELID_WIDENING 1.3
 
-/* A pair's deviation over the sample's average. */
+/* A pair's deviation over the model's usual one. */
 #define STILL_USUAL 1.25
 #define UNUSUAL 1.5
+#define UNUSUAL_SPREAD 1.5 /* that of common iris codes */
 
 double ix_curve_at(ix_curve curve, double z) {
     return curve.centre + curve.spread * (z + curve.tail * z * z);
@@ -27,12 +28,12 @@ double ix_eyelid_widening(double spread, double eyelid_spread) {
     return fmin(fmax(eyelid_spread / spread, 1), MOST_EYELID_WIDENING);
 }
 
-/* A pair whose deviation is far above the sample's may be of another kind, with a wider spread. */
+/* A pair whose deviation is far above the usual may be of another kind, with a wider spread. */
 static double spread_for(const ix_model *model, ix_curve standard, double deviation) {
-    if (standard.spread >= model->unusual_spread) return standard.spread;
+    if (standard.spread >= UNUSUAL_SPREAD) return standard.spread;
     double ratio = deviation / model->usual_deviation;
     double doubt = fmin(fmax((ratio - STILL_USUAL) / (UNUSUAL - STILL_USUAL), 0), 1);
-    return standard.spread + doubt * (model->unusual_spread - standard.spread);
+    return standard.spread + doubt * (UNUSUAL_SPREAD - standard.spread);
 }
 
 ix_curve ix_pair_curve(const ix_model *model, ix_pair_moments moments) {

@@ -33,9 +33,6 @@
 
 #define IX_GROUPS 9
 
-/* Among so many, one odd person does not make a group, and so cannot move the threshold. */
-#define IX_MANY_EYES 30
-
 typedef struct {
     double centre, spread, tail;
 } ix_curve;
@@ -55,7 +52,6 @@ typedef struct {
     double eyelid_spread;      /* that a pair without masks is widened towards; may be 0 */
     double unmasked_offset;    /* the most that rows which are meant to be hidden can add */
     double usual_deviation;    /* the average of the pairs that the curves were fitted to */
-    double unusual_spread;     /* the least for a pair with a much higher one; may be 0 */
     double shift_rate;
 
     ix_group groups[IX_GROUPS];

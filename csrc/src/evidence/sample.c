@@ -121,7 +121,7 @@ irisdex_status irisdex_index_sample(const irisdex_index *index, uint64_t slots[I
     return IRISDEX_OK;
 }
 
-static irisdex_status fit(const irisdex_index *index, const sample *drawn, ix_model *out) {
+static irisdex_status fit(const irisdex_index *index, const sample *drawn, irisdex_model *out) {
     const ix_shape *shape = &index->layout.shape;
     uint8_t *codes = malloc(2 * drawn->count * shape->bytes + 1);
     if (!codes) return IX_NO_MEMORY;
@@ -129,29 +129,17 @@ static irisdex_status fit(const irisdex_index *index, const sample *drawn, ix_mo
     irisdex_templates templates = {shape->rows, shape->cols, drawn->count, codes, masks};
     irisdex_status status =
         irisdex_index_fetch(index, drawn->slots, drawn->count, NULL, codes, masks);
-    if (!status) status = ix_fit_model(&templates, out);
+    /* The owner of borrowed arrays may have just removed one, and tries again on damage. */
+    if (status == IRISDEX_INVALID) status = ix_fail(IRISDEX_DAMAGED, "a sampled template is gone");
+    ix_encoder encoder = index->layout.encoder;
+    ix_model model;
+    if (!status) {
+        status = encoder == IX_FOREIGN ? ix_fit_model(&templates, &model)
+                                       : ix_calibrated_model(encoder, &templates, &model);
+    }
+    if (!status) memcpy(out, &model, sizeof model);
     free(codes);
     return status;
-}
-
-static ix_model calibrated(const irisdex_index *index, const sample *drawn) {
-    size_t unmasked = 0;
-    for (size_t i = 0; i < drawn->count; i++) {
-        unmasked += ix_state(ix_entry_at(index, drawn->slots[i])) == IX_UNMASKED;
-    }
-    return ix_calibrated_model(index->layout.encoder, &index->layout.shape, drawn->count, unmasked);
-}
-
-static irisdex_status make_model(const irisdex_index *index, const sample *drawn,
-                                 irisdex_model *out) {
-    ix_model model;
-    if (index->layout.encoder == IX_FOREIGN) {
-        IX_TRY(fit(index, drawn, &model));
-    } else {
-        model = calibrated(index, drawn);
-    }
-    memcpy(out, &model, sizeof model);
-    return IRISDEX_OK;
 }
 
 irisdex_status ix_index_model(const irisdex_index *index, ix_model *out) {
@@ -161,7 +149,7 @@ irisdex_status ix_index_model(const irisdex_index *index, ix_model *out) {
         uint64_t fitted_to = fitted.fingerprint;
         sample drawn;
         IX_TRY(draw(index, &drawn, &fitted));
-        if (fitted.fingerprint != fitted_to) IX_TRY(make_model(index, &drawn, &fitted.model));
+        if (fitted.fingerprint != fitted_to) IX_TRY(fit(index, &drawn, &fitted.model));
         fitted.current = true;
         ix_model_cache_write(index->model, &fitted);
     }
