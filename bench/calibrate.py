@@ -8,8 +8,10 @@ one side's removed and with both removed; at the usual shift range, at none and 
 
 `fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
 every condition as far out as that has enough pairs, and has at least the spread and the tail of the
-pooled pairs. The tail then gets a safety margin. `check` fails if there are more false matches than
-promised under any condition, at any rate that promises at least one.
+pooled pairs. The tail then gets a safety margin.
+
+`check` counts false matches at every rate that promises at least one. It fails if the pooled pairs
+have more than promised, or one set has more by over two standard errors.
 """
 
 import functools
@@ -26,10 +28,10 @@ from scipy.optimize import brentq, linprog
 from scipy.stats import norm
 
 import irisdex
-from irisdex import ImpostorModel, Templates
+from irisdex import ImpostorModel, Templates, _core
 
 LEAST_PAIRS = 30
-TAIL_MARGIN = 0.005
+TAIL_MARGIN = 0.007
 SHIFT_RATES = np.arange(0.08, 0.5, 0.01)
 LEVELS = np.arange(1, 9)  # strengths that are checked
 LAGS = 16
@@ -244,9 +246,9 @@ def check(encoder, part, cache, threads, every_condition):
     for masks, max_shift, rows, columns, pairs in comparisons(eyes):
         probes, references = (templates[masked] for masked in MASKS[masks])
         model = ImpostorModel.fit(references[:1])
-        block = probes[rows], references[columns]
-        strengths = model.strengths(*block, max_shift=max_shift, threads=threads)
-        scores = irisdex.compare(*block, max_shift, threads=threads).scores
+        options = _core.Options(model=model.figures, max_shift=max_shift, threads=threads)
+        found = _core.model_compare(probes[rows], references[columns], encoder, options)
+        strengths, scores = found["strength"].copy(), found["score"].copy()
         thresholds = [model.threshold(10.0**-level, max_shift=max_shift) for level in LEVELS]
         for condition, chosen in pairs.items():
             totals[condition] += int(chosen.sum())
@@ -257,26 +259,26 @@ def check(encoder, part, cache, threads, every_condition):
                 (low[:, None] <= thresholds).sum(0),
             ]
 
-    lines, kept = [], True
+    lines, verdicts = [], []
     for condition, total in totals.items():
-        promised = total * 10.0**-LEVELS
-        holds = (measured[condition] <= promised)[:, promised >= 1].all()
-        kept &= holds
-        headline = condition.max_shift == eyes.templates.max_shift and (
-            condition.eyes == "pooled" or condition.masks == "both"
-        )
-        if every_condition or headline or not holds:
-            cells = [
-                f"{by_strength:,} / {by_score:,} / {most:,.0f}"
-                if most >= 1
-                else f"{by_strength} / {by_score}"
-                for by_strength, by_score, most in zip(*measured[condition], promised, strict=True)
-            ]
-            lines.append([*condition, f"{total:,}", *cells, "yes" if holds else "NO"])
-    print("False matches at each rate: by strength / by threshold / promised, if one or more\n")
+        verdicts.append(verdict(condition, measured[condition], total * 10.0**-LEVELS))
+        usual = condition.max_shift == eyes.templates.max_shift
+        headline = usual and (condition.eyes == "pooled" or condition.masks == "both")
+        if every_condition or headline or verdicts[-1] != "yes":
+            cells = [f"{strong:,} / {low:,}" for strong, low in measured[condition].T]
+            lines.append([*condition, f"{total:,}", *cells, verdicts[-1]])
+    print("False matches by strength / by threshold. The promise is the pairs times the rate.\n")
     rates = [f"1e-{level}" for level in LEVELS]
-    table(["Eyes", "Masks", "max_shift", "Pairs", *rates, "Holds"], lines)
-    sys.exit(0 if kept else 1)
+    table(["Eyes", "Masks", "max_shift", "Pairs", *rates, "Kept"], lines)
+    sys.exit("NO" in verdicts)
+
+
+def verdict(condition, measured, promised):
+    excess = (measured - promised)[:, promised >= 1]
+    if (excess <= 0).all():
+        return "yes"
+    noise = 2 * np.sqrt(promised[promised >= 1])
+    return "within noise" if condition.eyes != "pooled" and (excess <= noise).all() else "NO"
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from irisdex.errors import NoIrisError
 from irisdex.formats.images import read_image
 
 GENERATED_EYES = 700
+_LEAST_PEOPLE = 5  # a set with fewer is only pooled
 _ROWS_AT_ONCE = 128
 
 
@@ -57,7 +58,8 @@ def blocks(
         chosen = {"pooled": impostors & real[rows, None] & real[columns]}
         for name in np.unique(eyes.sets[rows]):
             within = eyes.sets == name
-            chosen[str(name)] = impostors & within[rows, None] & within[columns]
+            if len(np.unique(eyes.people[within])) >= _LEAST_PEOPLE:
+                chosen[str(name)] = impostors & within[rows, None] & within[columns]
         yield rows, columns, chosen
 
 

@@ -37,9 +37,12 @@ static double apparent_strength(const ix_judge *judge, const ix_pair *pair) {
         return ix_score_strength(model, pair);
     }
     const ix_probe *probe = pair->probe;
-    return fmax(ix_second_look(probe->kernel, model->encoder, ix_rolled(probe, 0), pair->stored,
-                               pair->best.shift, probe->max_shift),
-                ix_threshold_strength(model, pair->best.score, probe->max_shift));
+    double strength = fmax(ix_second_look(probe->kernel, model->encoder, ix_rolled(probe, 0),
+                                          pair->stored, pair->best.shift, probe->max_shift),
+                           ix_threshold_strength(model, pair->best.score, probe->max_shift));
+    /* Both are calibrated on real eyes, and say nothing of other codes. */
+    bool unusual = strength > LEAST_SUSPECT && ix_is_unusual(model, pair);
+    return unusual ? ix_score_strength(model, pair) : strength;
 }
 
 ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,

@@ -58,19 +58,34 @@ static double chance_of(const ix_model *model, ix_curve curve, double score, uin
     return 1 - pow(1 - at_one_shift, tries);
 }
 
+static double strength_for(const ix_model *model, ix_pair_moments moments, double score,
+                           uint32_t max_shift) {
+    double chance = chance_of(model, ix_pair_curve(model, moments), score, max_shift);
+    return log10(1 / fmax(chance, LEAST_CHANCE));
+}
+
 double ix_strength_of(const ix_model *model, const ix_autocorrelation *a,
                       const ix_autocorrelation *b, irisdex_comparison best, uint32_t max_shift) {
-    ix_curve curve = ix_pair_curve(model, ix_moments_of(a, b, best.overlap, model->shape.bits));
-    return log10(1 / fmax(chance_of(model, curve, best.score, max_shift), LEAST_CHANCE));
+    ix_pair_moments moments = ix_moments_of(a, b, best.overlap, model->shape.bits);
+    return strength_for(model, moments, best.score, max_shift);
+}
+
+static ix_pair_moments moments_of(const ix_pair *pair) {
+    const ix_probe *probe = pair->probe;
+    ix_autocorrelation a, b;
+    ix_autocorrelate(probe->kernel, &probe->shape, ix_rolled(probe, 0), &a);
+    ix_autocorrelate(probe->kernel, &probe->shape, pair->stored, &b);
+    return ix_moments_of(&a, &b, pair->best.overlap, probe->shape.bits);
 }
 
 double ix_score_strength(const ix_model *model, const ix_pair *pair) {
-    const ix_probe *probe = pair->probe;
-    ix_rows unshifted = ix_rows_from(probe->rolled, &probe->shape, probe->max_shift);
-    ix_autocorrelation a, b;
-    ix_autocorrelate(probe->kernel, &probe->shape, unshifted, &a);
-    ix_autocorrelate(probe->kernel, &probe->shape, pair->stored, &b);
-    return ix_strength_of(model, &a, &b, pair->best, probe->max_shift);
+    return strength_for(model, moments_of(pair), pair->best.score, pair->probe->max_shift);
+}
+
+bool ix_is_unusual(const ix_model *model, const ix_pair *pair) {
+    ix_pair_moments moments = moments_of(pair);
+    return moments.deviation > UNUSUAL * model->usual_deviation ||
+           moments.mean > UNUSUAL * model->usual_deviation;
 }
 
 static size_t group_count(const ix_model *model) {

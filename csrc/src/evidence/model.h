@@ -73,7 +73,10 @@ double ix_curve_at(ix_curve curve, double z);
 /* The strength of the pair's score. */
 double ix_score_strength(const ix_model *model, const ix_pair *pair);
 
-/* The same, for callers who weigh each code many times. */
+/* Whether both codes are much smoother or flatter than those that the model describes. */
+bool ix_is_unusual(const ix_model *model, const ix_pair *pair);
+
+/* As ix_score_strength, for callers who weigh each code many times. */
 double ix_strength_of(const ix_model *model, const ix_autocorrelation *a,
                       const ix_autocorrelation *b, irisdex_comparison best, uint32_t max_shift);
 
