@@ -75,7 +75,8 @@ def poor_sensors(encoder, part, cache):
         templates = Templates.concatenate(poor_sensor_templates(encoder, part))
         if cache:
             irisdex.save(cache, templates)
-    both = Templates.concatenate([templates, dict(flips.flipped(templates))["mirrored"]])
+    mirror = next(each for each in flips.variants(templates) if each.flip == "mirrored")
+    both = Templates.concatenate([templates, mirror(templates)])
     sensors, names = np.array([name.split("|") for name in both.names]).T
     people, mirrored = (
         np.unique(names, return_inverse=True)[1],
