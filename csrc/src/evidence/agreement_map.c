@@ -85,7 +85,8 @@ void ix_map_rows(const ix_shape *shape, ix_rows one, ix_rows other, ix_agreement
         for (size_t at = ring * shape->bytes / IX_RINGS; at < end; at += 8) {
             uint64_t words[4] = {0};
             const uint8_t *sources[4] = {one.masks, other.masks, one.codes, other.codes};
-            for (unsigned i = 0; i < 4; i++) memcpy(&words[i], sources[i] + at, IX_MIN(end - at, 8));
+            size_t bytes = IX_MIN(end - at, 8);
+            for (unsigned i = 0; i < 4; i++) memcpy(&words[i], sources[i] + at, bytes);
             uint64_t both = words[0] & words[1], differing = both & (words[2] ^ words[3]);
             out->overlap[ring][0] += (int32_t)ix_ones(both);
             out->lead[ring][0] += (int32_t)ix_ones(both) - 2 * (int32_t)ix_ones(differing);

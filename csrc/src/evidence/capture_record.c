@@ -24,7 +24,8 @@ static double coordinate(uint16_t number) {
 }
 
 static ix_circle circle_of(const uint16_t numbers[3]) {
-    return (ix_circle){coordinate(numbers[0]), coordinate(numbers[1]), numbers[2] / STEPS_PER_PIXEL};
+    double radius = numbers[2] / STEPS_PER_PIXEL;
+    return (ix_circle){coordinate(numbers[0]), coordinate(numbers[1]), radius};
 }
 
 bool ix_read_capture_record(ix_encoder encoder, const uint8_t *code, ix_capture_record *out) {
@@ -32,8 +33,9 @@ bool ix_read_capture_record(ix_encoder encoder, const uint8_t *code, ix_capture_
     const uint8_t *scrambled = code + FIRST_BYTE, *hashes = scrambled + 2 * NUMBERS;
     uint16_t numbers[NUMBERS], sum = 0;
     for (unsigned i = 0; i < NUMBERS; i++) {
-        unsigned low = 2 * i, high = low + 1;
-        numbers[i] = (uint16_t)((scrambled[high] ^ hashes[high]) << 8 | (scrambled[low] ^ hashes[low]));
+        unsigned low = scrambled[2 * i] ^ hashes[2 * i];
+        unsigned high = scrambled[2 * i + 1] ^ hashes[2 * i + 1];
+        numbers[i] = (uint16_t)(256 * high + low);
         sum += numbers[i];
     }
     *out = (ix_capture_record){
