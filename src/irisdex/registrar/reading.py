@@ -1,0 +1,172 @@
+"""From uploaded files to templates, in a process on each core."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, NamedTuple, TypeVar
+
+from irisdex import formats
+from irisdex.errors import InputError, NoIrisError
+from irisdex.formats import Content, EyeImage
+from irisdex.formats.files import NamedBytes
+from irisdex.impostors import flaws
+from irisdex.sources.parallel import usable_cores, worker_pool
+from irisdex.templates import Templates
+
+T = TypeVar("T")
+
+#: Images and templates of one person in one call.
+MAX_EYES = 16
+
+
+class TooManyEyesError(InputError):
+    """One person's files hold more than `MAX_EYES` images or templates."""
+
+
+class Upload(NamedTuple):
+    """A file of images or templates, in any format that the commands read.
+
+    Attributes
+    ----------
+    name : what messages call it. It is not stored.
+    mask : the mask file of a code whose format keeps that apart
+    encoder : the name of the encoder, for templates whose file gives none
+    """
+
+    data: bytes
+    name: str = "the file"
+    mask: bytes | None = None
+    encoder: str | None = None
+
+
+class Target(NamedTuple):
+    """What the gallery takes. `shape` is None while anything will do."""
+
+    shape: tuple[int, int] | None
+    encoder: str | None
+    keeps_images: bool
+
+
+class Reading(NamedTuple):
+    """One eye of a file: its `template`, or else the `refusal` that says why it is unusable.
+
+    `limits` has the least accepted value of some `quality` figures.
+    """
+
+    source: str
+    eye: str | None
+    template: Templates | None
+    refusal: str | None
+    quality: dict[str, float]
+    limits: dict[str, float]
+
+
+def templates_of(readings: Sequence[Reading]) -> Templates:
+    """All their templates. Raises `NoIrisError` if any eye is unusable."""
+    if causes := [f"{each.source}: {each.refusal}" for each in readings if each.refusal]:
+        raise NoIrisError("; ".join(causes))
+    return Templates.concatenate(each.template for each in readings if each.template)
+
+
+def require_few(count: int) -> None:
+    if count > MAX_EYES:
+        raise TooManyEyesError(
+            f"one person's captures may be {MAX_EYES} images or templates at most, got {count}"
+        )
+
+
+def read_upload(upload: Upload, target: Target) -> list[Reading]:
+    file = NamedBytes(upload.data, upload.name)
+    content = formats.content_of(file)
+    if content is Content.IMAGE:
+        if upload.mask is not None:
+            raise InputError(f"{upload.name}: is an image, and a mask goes only with a code")
+        return read_images(formats.read_captures(file, colour=True), upload.name, target)
+    if content is Content.SET:
+        require_few(formats.count_templates(file))
+    mask = None if upload.mask is None else NamedBytes(upload.mask, f"the mask of {upload.name}")
+    loaded = formats.load(file, mask=mask)
+    require_few(len(loaded))
+    if not len(loaded):
+        raise InputError(f"{upload.name}: holds no templates")
+    loaded = loaded.replace(names=None, times=None, encoder=loaded.encoder or upload.encoder)
+    if target.shape is not None:
+        loaded.require_kind(target.shape, target.encoder)
+    names = _numbered(upload.name, len(loaded))
+    return [_checked(Reading(next(names), one.eyes[0], one, None, {}, {})) for one in loaded]
+
+
+def read_images(images: Sequence[EyeImage], name: str, target: Target) -> list[Reading]:
+    from irisdex.encoder import ENCODERS, trace_eyes  # it needs OpenCV
+
+    require_few(len(images))
+    if target.shape is not None and target.encoder not in ENCODERS:
+        raise InputError(
+            f"{name}: is an image, and this gallery holds another tool's templates: "
+            "encode it with that tool, and send the template"
+        )
+    traces = [trace for image in images for trace in trace_eyes(image, target.encoder)]
+    readings = []
+    for source, trace in zip(_numbered(name, len(traces)), traces, strict=False):
+        template = trace.template
+        if template is not None:
+            kept = [formats.image_record(trace.source, trace.eye)] if target.keeps_images else None
+            template = template.replace(eyes=trace.eye, images=kept)
+        quality = {figure: float(value) for figure, value in trace.quality.items()}
+        reading = Reading(source, trace.eye, template, trace.refusal, quality, trace.limits)
+        readings.append(_checked(reading))
+    return readings
+
+
+def _numbered(name: str, count: int) -> Iterator[str]:
+    return (name if count == 1 else f"{name}, eye {at + 1} of {count}" for at in range(count))
+
+
+def _checked(reading: Reading) -> Reading:
+    if reading.template is not None and (flawed := flaws(reading.template)):
+        return reading._replace(template=None, refusal=flawed[0])
+    return reading
+
+
+def _warm_up() -> None:
+    from irisdex import encoder, synthetic
+
+    encoder.trace(synthetic.eye_image(0))
+
+
+class Readers:
+    """Worker processes, which are replaced if one dies. `on_idle` is called when none has work."""
+
+    def __init__(self, jobs: int | None, on_idle: Callable[[], None]) -> None:
+        self.jobs = jobs or usable_cores()
+        self.pending = 0
+        self._on_idle = on_idle
+        self._lock = threading.Lock()
+        self._pool = worker_pool(self.jobs)
+
+    def warm_up(self) -> None:
+        """Load the encoder, so that the first requests do not wait for that."""
+        for future in [self.submit(_warm_up) for _ in range(self.jobs)]:
+            future.result()
+
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        with self._lock:
+            try:
+                future = self._pool.submit(function, *arguments)
+            except BrokenExecutor:
+                self._pool = worker_pool(self.jobs)
+                future = self._pool.submit(function, *arguments)
+            self.pending += 1
+        future.add_done_callback(self._finished)
+        return future
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _finished(self, _: object) -> None:
+        with self._lock:
+            self.pending -= 1
+        if not self.pending:
+            self._on_idle()

@@ -1,0 +1,136 @@
+"""The calls that a service makes, each of which is logged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+from irisdex.errors import InputError
+from irisdex.gallery import Verification, check_ids
+from irisdex.gallery.base import BaseGallery
+from irisdex.gallery.ledger import Act, Ledger, acting
+from irisdex.gallery.results import Answer
+from irisdex.registrar import audit, enrolling, reading, searching
+from irisdex.registrar.batching import Batcher
+from irisdex.registrar.enrolling import Admission, Application
+from irisdex.registrar.reading import Readers, Reading, Target, Upload
+from irisdex.registrar.searching import Search
+from irisdex.templates import Templates
+
+
+class NotEnrolledError(InputError):
+    """Nobody has the id."""
+
+
+class Registrar:
+    """Serves a gallery on disk, single or sharded, to any number of threads.
+
+    `read`, `enrol` and `search` return futures at once. Files are read in `jobs` processes, by
+    default one on each core. Enrolments that wait together are one change, and searches one batch.
+    A result comes only when its change and its entry in the audit log are on disk. A search sees
+    every enrolment whose result had come before it was submitted.
+    """
+
+    def __init__(self, gallery: BaseGallery, jobs: int | None = None) -> None:
+        self.gallery = gallery
+        self.ledger = Ledger(gallery)
+        self.ledger.sweep()
+        self._target = Target(None, None, False)
+        self.readers = Readers(jobs, self._nudge)
+        self.enrolments = Batcher[Application, Admission](
+            partial(enrolling.enrol_all, self.ledger), enrolling.fits, self._reading
+        )
+        self.searches = Batcher[Search, Answer](
+            partial(searching.search_all, self.ledger), lambda batch, job: True, self._reading
+        )
+
+    def close(self) -> None:
+        """Finish what has been submitted. The gallery stays open."""
+        for part in (self.readers, self.enrolments, self.searches, self.ledger):
+            part.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def target(self) -> Target:
+        """The kind of template that the gallery takes."""
+        if self._target.shape is None:  # the first templates fix it for good
+            gallery = self.gallery
+            self._target = Target(gallery.shape, gallery.encoder, gallery.keeps_images)
+        return self._target
+
+    def read(self, upload: Upload, *, to_enrol: bool = False) -> Future[list[Reading]]:
+        """Each eye of a file. If `to_enrol`, templates carry the images that the gallery keeps."""
+        target = self.target if to_enrol else self.target._replace(keeps_images=False)
+        return self.readers.submit(reading.read_upload, upload, target)
+
+    def enrol(self, applications: Sequence[Application]) -> list[Future[Admission]]:
+        """Enrol people, judging each as if those before had come alone."""
+        return self.enrolments.submit(applications)
+
+    def search(self, searches: Sequence[Search]) -> list[Future[Answer]]:
+        return self.searches.submit(searches)
+
+    def verify(
+        self, actor: str, id: str, probes: Templates, threshold: float | None = None
+    ) -> Verification:
+        with self._about(actor, "verify", id):
+            probes = searching.within_shift_range(self.gallery, probes)
+            claim = self.gallery.verify(id, probes, threshold=threshold)
+        self.ledger.log(Act(actor, "verify", "accepted" if claim else "rejected", [id]))
+        return claim
+
+    def erase(self, actor: str, id: str) -> bool:
+        """Erase a person, or a refused enrolment that awaits review. False if there is neither."""
+        held = self.ledger.holds(check_ids(id)[0])
+        with acting(actor):
+            return bool(self.gallery.remove(id, missing_ok=True)) or held
+
+    def rename(self, actor: str, id: str, new: str) -> None:
+        with self._about(actor, "rename", id):
+            self.gallery.rename(id, new)
+
+    def merge(self, actor: str, id: str, into: str, keep: str | None = None) -> None:
+        with self._about(actor, "merge", id, into):
+            self.gallery.merge(id, into, keep=keep)
+
+    def set_attributes(
+        self, actor: str, id: str, attributes: Mapping[str, Any], *, replace: bool = False
+    ) -> None:
+        with self._about(actor, "set-attributes", id):
+            self.gallery.set_attributes({id: attributes}, replace=replace)
+        self.ledger.log(Act(actor, "set-attributes", people=[id]))
+
+    def log(self, *acts: Act) -> None:
+        """Add to the audit log what these calls do not see, such as who was viewed."""
+        self.ledger.log(*acts)
+
+    def events(self, **conditions: Any) -> Iterator[audit.Event]:
+        """The audit log, oldest first. The conditions are those of `audit.events`."""
+        return audit.events(self.ledger, **conditions)
+
+    @contextmanager
+    def _about(self, actor: str, action: str, *ids: str) -> Iterator[None]:
+        """Around a call on enrolled people, to tell an unknown id from other bad input."""
+        try:
+            with acting(actor):
+                yield
+        except InputError as error:
+            if all(id in self.gallery for id in ids):
+                raise
+            self.ledger.log(Act(actor, action, "unknown"))
+            raise NotEnrolledError(str(error)) from error
+
+    def _reading(self) -> bool:
+        return self.readers.pending > 0
+
+    def _nudge(self) -> None:
+        self.enrolments.nudge()
+        self.searches.nudge()
