@@ -130,13 +130,11 @@ def open_refused(
 
     Another try under the same id, with no new lead, joins the cases that are open.
     """
-    waiting = {
-        case.second: case.number
-        for case in of_person(sql, id)
-        if case.state == "open" and case.first == id and case.application is not None
-    }
-    if all(lead.other in waiting for lead in leads):
-        return waiting[leads[0].other]
+    own = [case for case in of_person(sql, id) if case.first == id and case.application]
+    for waiting in (case for case in own if case.state == "open"):
+        asked = {case.second for case in own if case.application == waiting.application}
+        if all(lead.other in asked for lead in leads):
+            return waiting.number
     if not ledger.subjects(sql, [lead.other for lead in leads]):
         return None  # they have all been erased since the search
     formats.save(file := io.BytesIO(), held.templates)

@@ -1,0 +1,192 @@
+"""Cases are opened once, decisions are carried out, and erasure leaves no trace in the ledger."""
+
+import random
+from contextlib import closing
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import irisdex
+from irisdex import synthetic
+from irisdex.cli import main
+from irisdex.gallery.ledger import Ledger
+from irisdex.registrar import Act, Application, Registrar, cases
+from irisdex.registrar.deciding import UndecidableError, decide
+
+EYES = synthetic.codes(8, seed=1)
+AGAIN, THIRD = (synthetic.recapture(EYES, distance=0.12, seed=seed) for seed in (1, 2))
+ADA, BOB, NEW, ALIAS = "ada-4711-id", "bob-4712-id", "new-4713-id", "alias-4714-id"
+IMAGE, SECRET = b"pixels-of-the-newcomer" * 2000, "born-in-a-secret-place"
+
+
+def enrol(registrar, id, templates, **options):
+    return registrar.enrol([Application("s", id, templates, **options)])[0].result()
+
+
+def open_cases(registrar):
+    return registrar.ledger.read(lambda sql: cases.listed(sql, "open", 0, 100))
+
+
+def pairs(registrar):
+    return [(case.kind, case.first, case.second) for case in open_cases(registrar)]
+
+
+def traces(folder, *needles):
+    data = b"".join(path.read_bytes() for path in (folder / "service").iterdir())
+    return [n for n in needles if (n.encode() if isinstance(n, str) else n) in data]
+
+
+HELD = SECRET, IMAGE[:44], AGAIN[0].packed_codes.tobytes()[600:640]
+
+
+@pytest.fixture
+def refused(registrar):
+    """ADA and BOB are enrolled, and NEW has come with ADA's eye."""
+    enrol(registrar, ADA, EYES[0], attributes={"site": "north"})
+    enrol(registrar, BOB, EYES[1])
+    attributes = {"site": "south", "born": SECRET}
+    admission = enrol(registrar, NEW, AGAIN[0].replace(images=[IMAGE]), attributes=attributes)
+    assert traces(registrar.gallery.path, NEW, *HELD) == [NEW, *HELD]
+    return admission.case
+
+
+def test_trying_again_joins_the_open_case(registrar, refused):
+    assert enrol(registrar, NEW, THIRD[0]).case == refused
+    assert pairs(registrar) == [("refused", NEW, ADA)]
+
+
+def test_same_gives_the_captures_and_events_to_the_enrolled_person(registrar, refused):
+    gallery = registrar.gallery
+    for _ in range(2):
+        assert decide(registrar.ledger, "rita", refused, "same").state == "same"
+    assert gallery.counts([ADA, NEW]) == {ADA: 2}
+    assert gallery.attributes(ADA) == {"site": "north", "born": SECRET}
+    assert gallery.image(gallery.captures(ADA)[1]) == IMAGE
+    assert not traces(gallery.path, NEW, *HELD)
+    assert [e.outcome for e in registrar.events(person=ADA)] == ["enrolled", "duplicate", "same"]
+    with pytest.raises(UndecidableError, match="closed"):
+        decide(registrar.ledger, "rita", refused, "different")
+
+
+def test_different_enrols_and_is_not_asked_again(registrar, refused):
+    gallery = registrar.gallery
+    decide(registrar.ledger, "rita", refused, "different")
+    assert gallery.attributes(NEW) == {"site": "south", "born": SECRET}
+    assert not traces(gallery.path, *HELD)
+    gallery.rename(NEW, ALIAS)
+    assert enrol(registrar, ALIAS, THIRD[0], add=True).outcome == "added"
+    assert len(found := gallery.duplicates()) == 1
+    assert cases.open_duplicates(registrar.ledger, "x", found) == 0
+    assert not open_cases(registrar)
+
+
+def test_different_checks_against_whoever_came_meanwhile(registrar, refused):
+    second = enrol(registrar, ALIAS, THIRD[0]).case
+    decide(registrar.ledger, "rita", refused, "different")
+    decide(registrar.ledger, "rita", second, "different")
+    assert ALIAS not in registrar.gallery
+    assert pairs(registrar) == [("refused", ALIAS, NEW)]
+    decide(registrar.ledger, "rita", open_cases(registrar)[0].number, "different")
+    assert ALIAS in registrar.gallery
+
+
+def test_different_never_adds_to_someone_who_has_taken_the_id(registrar, refused):
+    assert enrol(registrar, NEW, EYES[5]).accepted
+    with pytest.raises(UndecidableError, match="dismiss"):
+        decide(registrar.ledger, "rita", refused, "different")
+    decide(registrar.ledger, "rita", refused, "same")
+    assert registrar.gallery.counts([ADA, NEW]) == {ADA: 2, NEW: 1}
+    assert list(registrar.events(person=NEW, action="enrol"))
+
+
+@pytest.mark.parametrize("decision", ["same", "different"])
+def test_someone_who_matches_two_people_has_two_cases(registrar, decision):
+    registrar.gallery.add([ADA, BOB], EYES[:2])
+    enrol(registrar, NEW, AGAIN[:2])
+    one, other = sorted(open_cases(registrar), key=lambda case: case.second)
+    decide(registrar.ledger, "rita", one.number, decision)
+    assert NEW not in registrar.gallery
+    left = ("duplicate", ADA, BOB) if decision == "same" else ("refused", NEW, BOB)
+    assert pairs(registrar) == [left]
+    decide(registrar.ledger, "rita", other.number, decision)
+    assert list(registrar.gallery) == ([BOB] if decision == "same" else [ADA, BOB, NEW])
+
+
+def test_a_near_miss_is_enrolled_and_becomes_a_case(registrar):
+    registrar.gallery.add(ADA, EYES[0])
+    for distance in np.linspace(0.45, 0.3, 60):
+        probe = synthetic.recapture(EYES[0], distance=distance)
+        if (admission := enrol(registrar, NEW, probe)).possible:
+            break
+        registrar.gallery.remove(NEW)
+    assert admission.outcome == "enrolled"
+    assert pairs(registrar) == [("possible", NEW, ADA)]
+    decide(registrar.ledger, "rita", admission.case, "same", keep=NEW)
+    assert registrar.gallery.counts([ADA, NEW]) == {NEW: 2}
+
+
+def test_dismissing_discards_the_application(registrar, refused):
+    decide(registrar.ledger, "rita", refused, "dismissed")
+    assert not traces(registrar.gallery.path, NEW, *HELD)
+    assert list(registrar.gallery) == [ADA, BOB]
+
+
+@pytest.mark.parametrize(
+    ("commands", "gone"),
+    [
+        ([["remove", NEW]], [NEW]),
+        ([["remove", ADA]], [ADA, NEW]),
+        ([["remove", ADA, "--capture", "0"]], [ADA, NEW]),
+        ([["rename", ADA, ALIAS], ["remove", ALIAS]], [ADA, ALIAS, NEW]),
+        ([["merge", ADA, "--into", BOB], ["remove", BOB]], [ADA, BOB, NEW]),
+    ],
+)
+def test_erasing_from_the_command_line_leaves_the_events_alone(registrar, refused, commands, gone):
+    path = registrar.gallery.path
+    for name, *arguments in commands:
+        result = CliRunner().invoke(main, [name, str(path), *arguments])
+        assert result.exit_code == 0, result.output
+    registrar.log(Act("s", "identify", "match", gone))  # of a search that was under way
+    assert not traces(path, *gone, *HELD)
+    assert not open_cases(registrar)
+    assert len(list(registrar.events(action="enrol"))) == 3
+    assert [(e.actor, e.people) for e in registrar.events(action="erase")] == [("(local)", [None])]
+
+
+def test_no_stale_copy_of_an_id_stays_in_a_large_ledger(registrar):
+    chance = random.Random(0)
+    ids = [f"person-{at}-{'x' * chance.randrange(300)}." for at in range(1500)]
+    registrar.gallery.add(ids, synthetic.codes(1500, shape=(8, 256)))
+    gone = []
+    for start in range(0, 1500, 100):
+        registrar.log(Act("s", "view", people=ids[start : start + 100]))
+        gone += (some := chance.sample(sorted(set(ids[: start + 100]) - set(gone)), 60))
+        registrar.gallery.remove(some)
+    found = traces(registrar.gallery.path, *(id.rstrip("x.") for id in ids))
+    assert set(found) == {id.rstrip("x.") for id in set(ids) - set(gone)}
+
+
+def test_a_backup_has_the_ledger_and_restoring_revives_no_id(registrar, refused, tmp_path):
+    gallery, backup = registrar.gallery, tmp_path / "backup"
+    gallery.backup(backup)
+    enrol(registrar, ALIAS, EYES[4])
+    gallery.remove(BOB)
+    assert gallery.check()
+
+    irisdex.Gallery.restore(backup, gallery.path)
+    assert not traces(gallery.path, BOB, ALIAS)
+    with irisdex.Gallery.open(gallery.path) as restored, Registrar(restored, 1) as again:
+        assert [event.action for event in again.events()] == ["enrol"] * 4 + ["erase"]
+
+    irisdex.Gallery.restore(backup, tmp_path / "new")
+    with irisdex.Gallery.open(tmp_path / "new") as fresh, closing(Ledger(fresh)) as ledger:
+        decide(ledger, "rita", refused, "different")
+        assert NEW in fresh
+
+
+def test_an_erasure_that_went_unreported_is_made_up_for_at_the_next_start(registrar, refused):
+    gallery = registrar.gallery
+    gallery._remove([ADA], False)  # as if killed before the ledger was told
+    Registrar(gallery, 1).close()
+    assert traces(gallery.path, ADA, BOB, NEW, *HELD) == [BOB]
