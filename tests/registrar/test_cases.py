@@ -122,7 +122,7 @@ def test_a_near_miss_is_enrolled_and_becomes_a_case(registrar):
         registrar.gallery.remove(NEW)
     assert admission.outcome == "enrolled"
     assert pairs(registrar) == [("possible", NEW, ADA)]
-    decide(registrar.ledger, "rita", admission.case, "same", keep=NEW)
+    decide(registrar.ledger, "rita", admission.case, "same", keep_first=True)
     assert registrar.gallery.counts([ADA, NEW]) == {NEW: 2}
 
 

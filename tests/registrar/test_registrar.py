@@ -126,6 +126,6 @@ def test_files_are_read_in_workers_which_are_replaced_if_they_die(registrar):
     assert isinstance(registrar.read(saved(EYES)).exception(), TooManyEyesError)
 
     worker = registrar.readers.submit(os.getpid).result()
-    dying = registrar.readers.submit(os.kill, worker, signal.SIGTERM)
+    dying = registrar.readers.submit(os.kill, worker, signal.SIGKILL)
     assert isinstance(dying.exception(), BrokenExecutor)
     assert len(registrar.read(saved(EYES[:2])).result()) == 2

@@ -40,7 +40,7 @@ def look_up(ledger: Ledger, number: int) -> tuple[Case, Held | None]:
 
 
 def decide(
-    ledger: Ledger, reviewer: str, number: int, decision: Decision, keep: str | None = None
+    ledger: Ledger, reviewer: str, number: int, decision: Decision, keep_first: bool = False
 ) -> Case:
     """Close a case. To repeat a decision changes nothing.
 
@@ -48,7 +48,7 @@ def decide(
     ----------
     decision : "same" merges the two; "different" enrols a refused person once none of their cases
         is open, and the pair is not asked about again; "dismissed" discards a refused enrolment
-    keep : with "same", the enrolled id that stays, whose attributes stand. By default the second.
+    keep_first : with "same", the first id stays and its attributes stand, not the second's
     """
     with ledger.gallery.writing(), acting(reviewer):
         case, held = look_up(ledger, number)
@@ -60,11 +60,11 @@ def decide(
         if len(ledger.gallery.counts(enrolled)) < len(enrolled):
             ledger.sweep()
             raise UndecidableError(f"case {number} is withdrawn: one of its people has gone")
-        if keep is not None and keep not in enrolled:
-            raise UndecidableError("the id to keep must be one of the case's enrolled people")
+        if decision == "same" and keep_first and case.first not in enrolled:
+            raise UndecidableError("the first id cannot stay, since it was never enrolled")
         ruling = _Ruling(ledger, reviewer, case, case.first, case.second, held)
         if decision == "same":
-            ruling.same(keep or case.second)
+            ruling.same(case.first if keep_first else case.second)
         elif decision == "different":
             ruling.different()
         else:

@@ -13,8 +13,9 @@ from irisdex.gallery import Verification, check_ids
 from irisdex.gallery.base import BaseGallery
 from irisdex.gallery.ledger import Act, Ledger, acting
 from irisdex.gallery.results import Answer
-from irisdex.registrar import audit, enrolling, reading, searching
+from irisdex.registrar import audit, deciding, enrolling, reading, searching
 from irisdex.registrar.batching import Batcher
+from irisdex.registrar.cases import Case, Held
 from irisdex.registrar.enrolling import Admission, Application
 from irisdex.registrar.reading import Readers, Reading, Target, Upload
 from irisdex.registrar.searching import Search
@@ -58,6 +59,12 @@ class Registrar:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def warm_up(self) -> None:
+        """Load the encoder and the index, so that the first callers do not wait for that."""
+        if (sample := self.gallery.sample()) is not None:
+            self.gallery.identify(sample[:1], 1)
+        self.readers.warm_up()
+
     @property
     def target(self) -> Target:
         """The kind of template that the gallery takes."""
@@ -87,6 +94,19 @@ class Registrar:
         self.ledger.log(Act(actor, "verify", "accepted" if claim else "rejected", [id]))
         return claim
 
+    def view(self, actor: str, id: str) -> tuple[Templates, dict[str, Any]]:
+        """A person's templates and attributes."""
+        with self._about(actor, "view", id):
+            record = self.gallery.templates(id), self.gallery.attributes(id)
+        self.ledger.log(Act(actor, "view", people=[id]))
+        return record
+
+    def view_case(self, actor: str, number: int) -> tuple[Case, Held | None]:
+        case, held = deciding.look_up(self.ledger, number)
+        people = [id for id in (case.first, case.second) if id]
+        self.ledger.log(Act(actor, "view", people=people, case=number))
+        return case, held
+
     def erase(self, actor: str, id: str) -> bool:
         """Erase a person, or a refused enrolment that awaits review. False if there is neither."""
         held = self.ledger.holds(check_ids(id)[0])
@@ -109,7 +129,7 @@ class Registrar:
         self.ledger.log(Act(actor, "set-attributes", people=[id]))
 
     def log(self, *acts: Act) -> None:
-        """Add to the audit log what these calls do not see, such as who was viewed."""
+        """Add to the audit log what these calls do not see, such as a listing."""
         self.ledger.log(*acts)
 
     def events(self, **conditions: Any) -> Iterator[audit.Event]:
