@@ -34,7 +34,17 @@ def test_enrolments_that_wait_together_are_judged_in_order(registrar):
         Application("s", "twin", AGAIN[1], check_duplicates=False),
     ]
     admissions = results(registrar.enrol(batch))
-    outcomes = "enrolled enrolled duplicate repeated taken added mismatch unknown enrolled".split()
+    outcomes = [
+        "enrolled",
+        "enrolled",
+        "duplicate",
+        "repeated",
+        "taken",
+        "added",
+        "mismatch",
+        "unknown",
+        "enrolled",
+    ]
     assert [each.outcome for each in admissions] == outcomes
     assert [lead.other for lead in admissions[2].matches] == ["ada"]
     assert registrar.gallery.counts(["ada", "bob", "eve", "cy"]) == {"ada": 2, "bob": 1}
@@ -96,7 +106,10 @@ def test_unknown_ids_are_told_apart_and_never_logged(registrar):
 
 def test_the_log_is_filtered_and_read_in_steps(registrar):
     registrar.gallery.add(["ada", "bob"], EYES[:2])
-    acts = [irisdex.registrar.Act(f"a{n % 3}", "view", people=[["ada", "bob"][n % 2]]) for n in range(1300)]
+    acts = [
+        irisdex.registrar.Act(f"a{n % 3}", "view", people=[["ada", "bob"][n % 2]])
+        for n in range(1300)
+    ]
     registrar.log(*acts)
     events = list(registrar.events())
     assert [event.number for event in events] == list(range(1, 1301))

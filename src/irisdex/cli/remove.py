@@ -7,6 +7,7 @@ import click
 from irisdex.cli import console, places
 from irisdex.cli.console import counted
 from irisdex.errors import InputError
+from irisdex.gallery import ledger
 
 
 @click.command()
@@ -30,10 +31,11 @@ def command(place: places.Place, ids: tuple[str, ...], capture: int | None) -> N
         gallery.remove_capture(own[capture])
         console.say(f"Removed capture {capture} of {ids[0]}.")
         return
-    enrolled = {person: person in gallery for person in ids}
-    known = [person for person in enrolled if enrolled[person]]
+    with ledger.existing(gallery) as kept:  # which may hold a refused enrolment
+        found = {id: id in gallery or bool(kept and kept.holds(id)) for id in ids}
+    known = [person for person in found if found[person]]
     tally = console.Tally()
-    tally.fail(f"{person}: not enrolled" for person in enrolled if not enrolled[person])
+    tally.fail(f"{person}: not enrolled" for person in found if not found[person])
     if known:
         removed = gallery.remove(known, missing_ok=True)
         tally.done = len(known)

@@ -41,6 +41,7 @@ from irisdex.gallery import (
     Verification,
     enrolment,
     exporting,
+    ledger,
 )
 from irisdex.gallery.attributes import Attributes, to_json
 from irisdex.gallery.base import BaseGallery
@@ -483,9 +484,10 @@ class ShardedGallery(BaseGallery):
     ) -> Restoration:
         """Like `Gallery.restore`, for a sharded gallery and its backup. It needs no cluster."""
         check_progress(progress)
-        return restoring.restore(
-            resolve(backup), resolve(path), amount("timeout", timeout), progress
-        )
+        places = resolve(backup), resolve(path)
+        restored = restoring.restore(*places, amount("timeout", timeout), progress)
+        ledger.copy(*places)  # the service sweeps it when it starts, as that needs the cluster
+        return restored
 
     def _state(self) -> State:
         if (last := self._last) is None:

@@ -14,7 +14,7 @@ import numpy as np
 from irisdex._checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
-from irisdex.gallery import enrolment, exporting, folders, repeats
+from irisdex.gallery import enrolment, exporting, folders, ledger, repeats
 from irisdex.gallery.attributes import Attributes, check_attributes, check_where
 from irisdex.gallery.ids import are_ids, check_id, check_ids, listing
 from irisdex.gallery.request import (
@@ -268,12 +268,20 @@ class BaseGallery(ABC):
 
         Unless `missing_ok`, an id that is not enrolled raises `InputError`, and nobody is removed.
         """
-        return self._remove(check_ids(ids), flag("missing_ok", missing_ok))
+        people = check_ids(ids)
+        removed = self._remove(people, flag("missing_ok", missing_ok))
+        with ledger.existing(self) as kept:
+            if kept:
+                kept.erased(people, enrolled=removed > 0)
+        return removed
 
     def remove_capture(self, capture: Capture) -> None:
         """Erase one template, as `captures` or `Match.capture` names it."""
         if not self._remove_capture(_check_capture(capture)):
             raise InputError(f"not in the gallery: {capture!r:.200}")
+        with ledger.existing(self) as kept:
+            if kept and capture.id not in self:
+                kept.erased([capture.id], enrolled=True)
 
     def set_attributes(
         self, people: Mapping[str, Mapping[str, Any]], *, replace: bool = False
@@ -287,6 +295,9 @@ class BaseGallery(ABC):
     def rename(self, id: str, new: str) -> None:
         """Give a person an id that is not in use. Their captures get new slots."""
         self._rename(check_id(id), check_id(new))
+        with ledger.existing(self) as kept:
+            if kept and new != id:
+                kept.moved(id, new, "rename")
 
     def merge(self, id: str, into: str, *, keep: str | None = None) -> None:
         """Give the captures and attributes of `id` to `into`, as two enrolments of one person.
@@ -299,6 +310,9 @@ class BaseGallery(ABC):
         if keep is not None and check_id(keep) not in (id, into):
             raise InputError(f"keep must be {id!r:.80} or {into!r:.80}, got {keep!r:.80}")
         self._merge(id, into, keep)
+        with ledger.existing(self) as kept:
+            if kept:
+                kept.moved(id, into, "merge")
 
     def writing(self) -> AbstractContextManager[None]:
         """Keep other writers out for a `with` block, so that what it has read still holds.
@@ -572,6 +586,8 @@ class BaseGallery(ABC):
         self._check_copy(path, skip_damaged, progress)
         with folders.drafting(folders.resolve(path)) as draft:
             self._backup(draft, skip_damaged, progress)
+            if self.path:
+                ledger.copy(self.path, draft, skip_damaged)
 
     def reencode(
         self,

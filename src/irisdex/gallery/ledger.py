@@ -14,12 +14,12 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from irisdex.errors import GalleryError
+from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery import folders
 from irisdex.gallery.database import Database
 
@@ -225,16 +225,20 @@ def acting(actor: str) -> Iterator[None]:
         _actor.reset(before)
 
 
-def copy(folder: Path, to: Path) -> None:
+def copy(folder: Path, to: Path, skip_damaged: bool = False) -> None:
     """Give the gallery in `to` the ledger of that in `folder`, unless it has its own."""
-    if path_in(folder).exists() and not path_in(to).exists():
-        with folders.scratch(to / FOLDER) as scratch, closing(Database(path_in(folder))) as source:
-            folders.touch(draft := scratch / FILE)
-            with closing(Database(draft)) as target:
-                source.use(lambda sql: target.use(sql.backup), _PATIENCE)
-            with folders.reporting(to, "written"):
-                folders.make_folder(to / FOLDER)
-            folders.rename(draft, path_in(to))
+    if not path_in(folder).exists() or path_in(to).exists():
+        return
+    with (
+        suppress(DamagedGalleryError) if skip_damaged else nullcontext(),
+        folders.scratch(to / FOLDER) as scratch,
+    ):
+        folders.touch(draft := scratch / FILE)
+        with closing(Database(path_in(folder))) as source, closing(Database(draft)) as target:
+            source.use(lambda sql: target.use(sql.backup), _PATIENCE)
+        with folders.reporting(to, "written"):
+            folders.make_folder(to / FOLDER)
+        folders.rename(draft, path_in(to))
 
 
 def private_database(path: Path, version: int, schema: Sequence[str]) -> Database:

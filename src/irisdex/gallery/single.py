@@ -19,6 +19,7 @@ from irisdex.gallery import (
     enrolment,
     exporting,
     folders,
+    ledger,
     reading,
     records,
     repeats,
@@ -486,7 +487,12 @@ class Gallery(BaseGallery):
         """
         check_progress(progress)
         places = folders.resolve(backup), folders.resolve(path)
-        return restoring.restore(*places, erasures, amount("timeout", timeout), progress)
+        restored = restoring.restore(*places, erasures, amount("timeout", timeout), progress)
+        ledger.copy(*places)
+        with Gallery.open(path, read_only=True) as gallery, ledger.existing(gallery) as kept:
+            if kept:
+                kept.sweep()
+        return restored
 
 
 def _reopen(path: Path, read_only: bool, salvage: bool, timeout: float) -> Gallery:

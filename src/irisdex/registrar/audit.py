@@ -45,7 +45,9 @@ def events(
             "AND event > :after AND event <= :last)"
         )
     query = f"SELECT * FROM events WHERE {' AND '.join(conditions)} ORDER BY number LIMIT :most"
-    people = "SELECT id FROM mentions JOIN subjects ON number = subject WHERE event = ? GROUP BY number"
+    people = (
+        "SELECT id FROM mentions JOIN subjects ON number = subject WHERE event = ? GROUP BY number"
+    )
 
     def step(sql: sqlite3.Connection) -> list[Event]:
         subject = None if person is None else find_subjects(sql, [person]).get(person)

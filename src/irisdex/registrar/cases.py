@@ -191,9 +191,7 @@ def close(sql: Sql, case: Case, state: State, reviewer: str) -> None:
         sql.execute(f"{change} {_OF_PAIR} AND +state = 'open' AND +application IS NULL", values)
 
 
-def _add(
-    sql: Sql, kind: Kind, first: int, second: int, application: int | None, lead: Lead
-) -> int:
+def _add(sql: Sql, kind: Kind, first: int, second: int, application: int | None, lead: Lead) -> int:
     figures = lead.score, lead.strength, lead.flip
     return insert(
         sql, "cases", kind, "open", first, second, application, *figures, time.time(), None, None

@@ -106,7 +106,12 @@ class _Ruling:
         ledger.write(record)
 
     def different(self) -> None:
-        ledger, held, application, id = self._ledger, self._held, self._case.application, self._first
+        ledger, held, application, id = (
+            self._ledger,
+            self._held,
+            self._case.application,
+            self._first,
+        )
         own = ledger.read(lambda sql: cases.of_person(sql, id))
         others = [c for c in own if c.application == application and c.number != self._case.number]
         if held is None or application is None or any(c.state == "open" for c in others):
@@ -116,7 +121,9 @@ class _Ruling:
         if held.adding:
             cleared |= ledger.read(lambda sql: cases.cleared(sql, id))
         # The check runs again, since others have been enrolled while this case waited.
-        again = Application(self._reviewer, id, held.templates, held.attributes, id in self._gallery)
+        again = Application(
+            self._reviewer, id, held.templates, held.attributes, id in self._gallery
+        )
         admission = enrolling.enrol_despite(self._gallery, again, cleared)
         if not (admission.accepted or admission.matches):
             raise UndecidableError(

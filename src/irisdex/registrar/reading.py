@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any, NamedTuple, TypeVar
 
 from irisdex import formats
@@ -12,7 +12,7 @@ from irisdex.errors import InputError, NoIrisError
 from irisdex.formats import Content, EyeImage
 from irisdex.formats.files import NamedBytes
 from irisdex.impostors import flaws
-from irisdex.sources.parallel import usable_cores, worker_pool
+from irisdex.sources.parallel import new_pool, usable_cores
 from irisdex.templates import Templates
 
 T = TypeVar("T")
@@ -144,7 +144,7 @@ class Readers:
         self.pending = 0
         self._on_idle = on_idle
         self._lock = threading.Lock()
-        self._pool = worker_pool(self.jobs)
+        self._pool: Executor = new_pool(self.jobs)
 
     def warm_up(self) -> None:
         """Load the encoder, so that the first requests do not wait for that."""
@@ -156,7 +156,7 @@ class Readers:
             try:
                 future = self._pool.submit(function, *arguments)
             except BrokenExecutor:
-                self._pool = worker_pool(self.jobs)
+                self._pool = new_pool(self.jobs)
                 future = self._pool.submit(function, *arguments)
             self.pending += 1
         future.add_done_callback(self._finished)

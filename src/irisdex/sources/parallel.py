@@ -65,6 +65,15 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield ready.pop()
 
 
+def usable_cores() -> int:
+    import loky
+
+    from irisdex._core import cores
+
+    # loky knows Windows' limit on workers, and cores() the quota of a nested container.
+    return int(min(loky.cpu_count(), cores()))
+
+
 def new_pool(workers: int) -> Any:
     """An executor of clean processes, each on one thread, that end with this one."""
     import loky
@@ -91,10 +100,7 @@ def _pooled(
     # Unlike the standard pool, loky starts clean workers without importing the caller's script.
     import loky
 
-    from irisdex._core import cores
-
-    # loky knows Windows' limit on workers, and cores() the quota of a nested container.
-    workers = min(jobs or min(loky.cpu_count(), cores()), len(items))
+    workers = min(jobs or usable_cores(), len(items))
     # A daemon, such as a worker of multiprocessing.Pool, may have no children.
     if workers == 1 or multiprocessing.current_process().daemon:
         yield from map(function, items)
@@ -143,7 +149,7 @@ def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
 
 
 def _start_worker(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+    """Leave Ctrl-C and SIGTERM to the parent, and do not outlive it."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -153,4 +159,5 @@ def _start_worker(parent: int) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # what matters is reported for its file
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         threading.Thread(target=watch, daemon=True).start()
