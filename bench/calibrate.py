@@ -3,8 +3,9 @@
     python bench/calibrate.py fit irisdex-phase-2       # prints its row of calibration.c
     python bench/calibrate.py check irisdex-phase-2 --part aside
 
-The impostors are taken under several conditions: each set alone and all pooled; with masks, with
-one side's removed and with both removed; at the usual shift range, at none and at twice the usual.
+The impostors are taken under several conditions: each set alone, all pooled, and simulated poor
+sensors; with masks, with one side's removed and with both removed; and at the usual shift range, at
+none and at twice the usual.
 
 `fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
 every condition as far out as that has enough pairs, and has at least the spread and the tail of the
@@ -17,7 +18,6 @@ have more than promised, or one set has more by over two standard errors.
 import functools
 import sys
 from collections import defaultdict
-from pathlib import Path
 from typing import NamedTuple
 
 import click
@@ -26,6 +26,7 @@ import numpy as np
 from common import table
 from scipy.optimize import brentq, linprog
 from scipy.stats import norm
+from second_look import cache_option, poor_sensors, real_and_generated
 
 import irisdex
 from irisdex import ImpostorModel, Templates, _core
@@ -38,15 +39,17 @@ LAGS = 16
 # Whether the probe and the reference keep their masks.
 MASKS = {"both": (True, True), "one": (False, True), "none": (False, False)}
 
-cache_option = click.option(
-    "--cache", type=click.Path(path_type=Path), help="A template set to keep the encodings in."
-)
-
 
 class Condition(NamedTuple):
     eyes: str
     masks: str
     max_shift: int
+
+
+def populations(encoder, part, cache):
+    """The real and generated eyes, and then those of each simulated poor sensor."""
+    yield real_and_generated(encoder, part, cache)
+    yield from poor_sensors(encoder, part, cache and cache / f"{encoder}-{part}-poor.npz")
 
 
 def comparisons(eyes):
@@ -57,6 +60,8 @@ def comparisons(eyes):
     for max_shift, each_step in steps.items():
         for masks, step in zip(MASKS, each_step, strict=True):
             for rows, columns, chosen in impostor_pairs.blocks(eyes, step):
+                if len(set(eyes.sets)) == 1:
+                    del chosen["pooled"]
                 pairs = {Condition(name, masks, max_shift): each for name, each in chosen.items()}
                 yield masks, max_shift, rows, columns, pairs
 
@@ -124,7 +129,11 @@ def least_pairs(eyes, name):
     return max(LEAST_PAIRS, (len(people) / len(set(people)) / 4) ** 2)
 
 
-def measure_quantiles(eyes, spare_rows, threads):
+def spare_rows_of(eyes):
+    return ~eyes.templates.masks.any(axis=(0, 2))
+
+
+def measure_quantiles(eyes, threads):
     """For each condition, those of the standardised similarity and of the plain one.
 
     Spare rows, which hold no iris, stay hidden here. The model takes them to agree in full.
@@ -135,7 +144,7 @@ def measure_quantiles(eyes, spare_rows, threads):
     @functools.cache
     def prepared(masked):
         templates = eyes.templates if masked else eyes.templates.without_masks()
-        scored = Templates(templates.codes, templates.masks & ~spare_rows[:, None])
+        scored = Templates(templates.codes, templates.masks & ~spare_rows_of(eyes)[:, None])
         return scored, Autocorrelations(templates)
 
     for masks, max_shift, rows, columns, pairs in comparisons(eyes):
@@ -200,6 +209,30 @@ def those(quantiles, *masks, eyes=None):
     return {k: q for k, q in quantiles.items() if k.masks in masks and eyes in (None, k.eyes)}
 
 
+def count_false_matches(eyes, threads):
+    """For each condition: its pairs, and at each level those that pass by strength and by score."""
+    encoder = eyes.templates.encoder
+    templates = {True: eyes.templates, False: eyes.templates.without_masks()}
+    totals = defaultdict(int)
+    measured = defaultdict(lambda: np.zeros((2, len(LEVELS)), int))
+    for masks, max_shift, rows, columns, pairs in comparisons(eyes):
+        probes, references = (templates[masked] for masked in MASKS[masks])
+        model = ImpostorModel.fit(references[:1])
+        options = _core.Options(model=model.figures, max_shift=max_shift, threads=threads)
+        found = _core.model_compare(probes[rows], references[columns], encoder, options)
+        strengths, scores = found["strength"].copy(), found["score"].copy()
+        thresholds = [model.threshold(10.0**-level, max_shift=max_shift) for level in LEVELS]
+        for condition, chosen in pairs.items():
+            totals[condition] += int(chosen.sum())
+            strong = strengths[chosen & (strengths >= LEVELS[0])]
+            low = scores[chosen & (scores <= thresholds[0])]
+            measured[condition] += [
+                (strong[:, None] >= LEVELS).sum(0),
+                (low[:, None] <= thresholds).sum(0),
+            ]
+    return totals, measured
+
+
 @click.group(help=__doc__)
 def main():
     pass
@@ -210,9 +243,12 @@ def main():
 @cache_option
 @click.option("--threads", type=int)
 def fit(encoder, cache, threads):
-    eyes = impostor_pairs.encoded(encoder, "tuning", cache)
-    spare_rows = ~eyes.templates.masks.any(axis=(0, 2))
-    print_entry(encoder, *measure_quantiles(eyes, spare_rows, threads), 0.5 * spare_rows.mean())
+    standard, plain = {}, {}
+    for eyes in populations(encoder, "tuning", cache):
+        more_standard, more_plain = measure_quantiles(eyes, threads)
+        standard |= more_standard
+        plain |= more_plain
+    print_entry(encoder, standard, plain, 0.5 * spare_rows_of(eyes).mean())
 
 
 def print_entry(encoder, standard, plain, offset):
@@ -239,25 +275,11 @@ def print_entry(encoder, standard, plain, offset):
 @click.option("--threads", type=int)
 @click.option("--every-condition", is_flag=True, help="Also list those that keep the promise.")
 def check(encoder, part, cache, threads, every_condition):
-    eyes = impostor_pairs.encoded(encoder, part, cache)
-    templates = {True: eyes.templates, False: eyes.templates.without_masks()}
-    totals = defaultdict(int)
-    measured = defaultdict(lambda: np.zeros((2, len(LEVELS)), int))
-    for masks, max_shift, rows, columns, pairs in comparisons(eyes):
-        probes, references = (templates[masked] for masked in MASKS[masks])
-        model = ImpostorModel.fit(references[:1])
-        options = _core.Options(model=model.figures, max_shift=max_shift, threads=threads)
-        found = _core.model_compare(probes[rows], references[columns], encoder, options)
-        strengths, scores = found["strength"].copy(), found["score"].copy()
-        thresholds = [model.threshold(10.0**-level, max_shift=max_shift) for level in LEVELS]
-        for condition, chosen in pairs.items():
-            totals[condition] += int(chosen.sum())
-            strong = strengths[chosen & (strengths >= LEVELS[0])]
-            low = scores[chosen & (scores <= thresholds[0])]
-            measured[condition] += [
-                (strong[:, None] >= LEVELS).sum(0),
-                (low[:, None] <= thresholds).sum(0),
-            ]
+    totals, measured = {}, {}
+    for eyes in populations(encoder, part, cache):
+        more_totals, more_measured = count_false_matches(eyes, threads)
+        totals |= more_totals
+        measured |= more_measured
 
     lines, verdicts = [], []
     for condition, total in totals.items():

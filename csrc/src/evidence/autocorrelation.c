@@ -85,7 +85,8 @@ void ix_autocorrelate(const ix_kernels *kernel, const ix_shape *shape, ix_rows c
     /* Against a code of ones, the differing bits are the zeros. */
     ix_rows copy = {bits, mask}, ones = {mask, mask};
     ix_count count = kernel->count_lagged(copy, ones, 0, part.bits);
-    double usable = IX_MAX(count.overlap, 1), bias = (count.overlap - 2.0 * count.differing) / usable;
+    double usable = IX_MAX(count.overlap, 1);
+    double bias = (count.overlap - 2.0 * count.differing) / usable;
 
     *out = (ix_autocorrelation){.bias = bias, .unmasked = hides_nothing(shape, code.masks)};
     excerpt examined = {kernel, copy, part.bits, usable, bias};

@@ -31,8 +31,8 @@
 /* A sample cannot rule out faint patterns, so no similarity is credited with less spread. */
 #define LEAST_SPREAD 0.016
 
-#define MOST_WIDENING 1.5  /* for want of turned pairs */
-#define LEAST_BEYOND 10.0  /* pairs beyond a quantile, for it to count */
+#define MOST_WIDENING 1.5 /* for want of turned pairs */
+#define LEAST_BEYOND 10.0 /* pairs beyond a quantile, for it to count */
 
 /* The share of standard normal values that pass z. */
 static double share_beyond(double z) { return erfc(z / sqrt(2)) / 2; }
@@ -61,7 +61,8 @@ static ix_curve turned_curve(const ix_histogram *turned, double freedom) {
     return (ix_curve){fmax(median, 0), fmax(spread, 1), 0};
 }
 
-/* A spread that rests on few values may be too low, the likelier so if it is below the usual. */
+/* A spread that rests on few values may be too low. Student's t asks for about 8 / freedom more;
+ * a spread above the usual gets half of that, and one below it gets double. */
 static double widened(double spread, double freedom) {
     double any = spread * fmin(UNTURNED_WIDENING + 4 / freedom, MOST_WIDENING);
     double low = spread * fmin(UNTURNED_WIDENING + 16 / freedom, MOST_WIDENING);
@@ -73,7 +74,8 @@ static double widened(double spread, double freedom) {
 static double unturned_centre(const ix_histogram *unturned, ix_curve turned) {
     double usual = turned.centre + USUAL_CENTRE * turned.spread, pairs = unturned->count;
     if (pairs < 2) return usual;
-    double median = ix_exceeded_by(unturned, 0.5), error = 1.25 * turned.spread / sqrt(pairs);
+    double median = ix_exceeded_by(unturned, 0.5);
+    double error = 1.25 * turned.spread / sqrt(pairs); /* of a normal sample's median */
     double weight = median > usual + 2 * error ? 1 : pairs / (pairs + 100);
     return fmax(weight * median + (1 - weight) * usual, turned.centre);
 }
@@ -151,7 +153,10 @@ static void assume_usual_codes(ix_model *model) {
 
 irisdex_status ix_fit_model(const irisdex_templates *templates, ix_model *out) {
     /* Every shift counts as a try of its own, which errs on the safe side by a factor near 2. */
-    *out = (ix_model){.least_spread = LEAST_SPREAD, .eyelid_spread = EYELID_SPREAD, .shift_rate = 1};
+    *out = (ix_model){.encoder = IX_FOREIGN,
+                      .least_spread = LEAST_SPREAD,
+                      .eyelid_spread = EYELID_SPREAD,
+                      .shift_rate = 1};
     IX_TRY(ix_shape_of(templates, &out->shape));
     if (!templates->count) {
         assume_usual_codes(out);

@@ -5,6 +5,7 @@
  *   similarity  0.5 - score. Impostors have about 0, and equal codes 0.5.
  *   curve       A distribution that is normal but for a heavier upper tail: it passes
  *               centre + spread * (z + tail * z * z) as often as a standard normal value passes z.
+ *   Q(z)        The chance that a standard normal value passes z.
  *   strength    -log10 of the chance that an impostor does as well in one comparison.
  *
  * A pair's strength
@@ -52,7 +53,7 @@ typedef struct {
     double eyelid_spread;      /* that a pair without masks is widened towards; may be 0 */
     double unmasked_offset;    /* the most that rows which are meant to be hidden can add */
     double usual_deviation;    /* the average of the pairs that the curves were fitted to */
-    double shift_rate;
+    double shift_rate;         /* how quickly the similarity changes from one shift to the next */
 
     ix_group groups[IX_GROUPS];
     ix_curve typical; /* of the similarity of most impostors, without any safety margin */

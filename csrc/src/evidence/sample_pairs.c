@@ -14,14 +14,14 @@
 #define TURNED_COPIES 128
 
 /* One eye may be enrolled under several ids. Two codes are taken for one eye if they agree closely
- * and beyond chance; or faintly, but only once one is shifted, which a sensor's pattern needs not. */
+ * and beyond chance. Faint agreement counts if it needs a shift, as a sensor's pattern does not. */
 #define CLOSELY 0.14      /* similarity */
 #define BEYOND_CHANCE 5.0 /* spreads */
 #define FAINTLY 3.75      /* spreads */
 #define SUSPECT 2.0       /* spreads at shift 0; a pair within them does no harm, whatever it is */
 
 /* But many codes that are all about equally alike share a pattern. One eye's captures vary more. */
-#define PATTERN_CODES 24
+#define PATTERN_CODES 8
 #define PATTERN_SPREADS 1.5
 #define PATTERN_MOST_SIMILAR 0.25
 
@@ -210,7 +210,7 @@ static void mark_repeats_of(const ix_sample_codes *sample, ix_probe *probe, size
             repeated[i] = true;
         } else if (with_earlier[j].similarity < similarity / 2 &&
                    value > ix_curve_at(turned, FAINTLY)) {
-            /* Few of an eye's poor captures are ever paired up, so both go. The first code stays. */
+            /* Few of an eye's poor captures pair up, so both go. The first code always stays. */
             repeated[i] = true;
             repeated[j] = j > 0;
         }

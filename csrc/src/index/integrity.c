@@ -112,6 +112,21 @@ irisdex_status ix_expect_view(irisdex_index *index, const irisdex_view *view) {
     return IRISDEX_OK;
 }
 
+/* Takes over the impostor model, which stays current unless the change touches its sample. */
+static void follow_model(irisdex_index *index, const irisdex_index *previous,
+                         const uint64_t *changed, size_t count) {
+    ix_fitted_model *fitted = &index->model->fitted;
+    ix_model_cache_read(previous->model, fitted);
+    if (count && fitted->watched_count > IX_WATCHED) fitted->current = false;
+    for (size_t i = 0; fitted->current && count && i < fitted->watched_count; i++) {
+        if (ix_contains(changed, count, fitted->watched[i])) fitted->current = false;
+    }
+    for (size_t i = 0; fitted->current && i < count; i++) {
+        ix_entry entry = ix_entry_at(index, changed[i]);
+        if (ix_in_use(entry)) ix_model_cache_notice(index->model, entry.checksum);
+    }
+}
+
 irisdex_status irisdex_index_follow(irisdex_index *index, const irisdex_index *previous,
                                     const uint64_t *changed, size_t count) {
     IX_REQUIRE(index && previous && index->attached && previous->attached && (changed || !count));
@@ -122,7 +137,7 @@ irisdex_status irisdex_index_follow(irisdex_index *index, const irisdex_index *p
     for (size_t i = 0; i < count; i++) {
         if (!ix_is_hidden(index, changed[i])) index->verified[changed[i] / IRISDEX_BLOCK] = 0;
     }
-    ix_sample_follow(index, previous, changed, count);
+    follow_model(index, previous, changed, count);
     return IRISDEX_OK;
 }
 

@@ -34,9 +34,4 @@ static inline void ix_model_cache_notice(ix_model_cache *cache, uint32_t checksu
     if (checksum <= cache->fitted.highest_checksum) cache->fitted.current = false;
 }
 
-/* Hands the model of `previous`, which may be in use, to `index`, which is not yet shared. The two
- * differ only in the ascending slots `changed`: added, removed, or given another id. */
-void ix_sample_follow(irisdex_index *index, const irisdex_index *previous, const uint64_t *changed,
-                      size_t count);
-
 #endif
