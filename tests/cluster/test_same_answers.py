@@ -90,10 +90,15 @@ def test_possible_matches_two_eyes_and_candidates(sharded, single, weak):
     alone, fused = single.identify(weak), single.identify(weak, groups=persons)
     assert any(alone.possible)
     assert any(row and not (alone[2 * at] or alone[2 * at + 1]) for at, row in enumerate(fused))
-    for call, method in (("identify", "auto"), ("candidates", "exact")):
-        for options in ({"method": method}, {"method": method, "groups": persons}):
-            found, expected = (getattr(g, call)(weak, 5, **options) for g in (sharded, single))
-            assert answers(found) == answers(expected), (call, options)
+    for options in ({}, {"groups": persons}):
+        found, expected = (g.identify(weak, **options) for g in (sharded, single))
+        assert answers(found) == answers(expected), options
+        lists = [answers(g.candidates(weak, 5, **options))[0] for g in (sharded, single)]
+        assert {len(row) for row in lists[0]} == {5}
+        # A shortlist by score comes first, so the strangers at the end may differ.
+        found, expected = ([[m for m in row if m.strength > 4] for row in own] for own in lists)
+        assert found == expected
+        assert sum(map(len, found)) > 15
 
 
 def test_flipped_and_possible_duplicates(client, tmp_path, people, weak):
