@@ -1,6 +1,7 @@
 """What the duplicate check finds among real flipped captures, and how its work grows.
 
     python bench/enrolment.py flips [--part aside]     # needs IRISDEX_DATA
+    python bench/enrolment.py rates [--cache SET.npz]  # needs IRISDEX_DATA
     python bench/enrolment.py copies
 
 `flips` enrols the first image of each eye in a set, and then offers the second under a new id,
@@ -10,13 +11,17 @@ flipped each way. It also looks for the people who are in both CASIA sets.
 import time
 import tracemalloc
 from collections import defaultdict
+from pathlib import Path
 
 import click
+import impostor_pairs
 import numpy as np
 import real_eyes
 
 import irisdex
 from irisdex import Gallery, Templates, formats, synthetic
+from irisdex.encoder import resolve
+from irisdex.flips import variants
 
 FLIPS = {None: np.asarray, "mirrored": np.fliplr, "upside-down": np.flipud, "half-turn": np.flip}
 
@@ -88,6 +93,34 @@ def across_sensors(part):
             if person in gallery:
                 print(f"{person}, in both sets: {found[0] if found else 'missed'}")
     print(f"{wrong} wrong matches of {len(people)} people against {len(gallery)}")
+
+
+@main.command()
+@click.option("--part", type=click.Choice(["tuning", "aside", "all"]), default="tuning")
+@click.option("--cache", type=Path, help="A template set that keeps the encoded images.")
+def rates(part, cache):
+    """Different people's pairs that reach each strength, beside the number that it promises."""
+    eyes = impostor_pairs.encoded(resolve(), part, cache)
+    real = ~eyes.mirrored & (eyes.sets != "generated")
+    templates, people = eyes.templates[real], eyes.people[real]
+    gallery, levels = Gallery(), np.array([4, 5, 6, 7])
+    gallery.add(list(map(str, range(len(people)))), templates)
+    pairs = np.count_nonzero(people[:, None] < people)
+    print(f"| {pairs:,} pairs | {' | '.join(f'Strength {level}' for level in levels)} |")
+    print("| --- " * 5 + "|")
+    print(f"| Promised at most | {' | '.join(f'{pairs / 10**n:.1f}' for n in levels)} |")
+    for variant in (None, *variants(templates)):
+        results = gallery.identify(
+            variant(templates) if variant else templates,
+            None,
+            threads=1,
+            false_match_rate=1e-4,
+            false_identification_rate=1,
+        )
+        found = (match for row in results for match in row)
+        strengths = np.array([m.strength for m in found if people[m.probe] < people[int(m.id)]])
+        counts = " | ".join(str(np.count_nonzero(strengths >= level)) for level in levels)
+        print(f"| {variant.flip if variant else 'Not flipped'} | {counts} |")
 
 
 @main.command()

@@ -40,7 +40,7 @@ def test_what_only_looks_repeated_is_taken(run, codes, gallery):
 
 @pytest.mark.parametrize("order", list(itertools.permutations(["x=c", "a=b", "c=b"])))
 def test_merged_ids_join_through_any_chain(order):
-    merge = options._labelled_source((), [",".join(order[:2]), order[2]], []).merge
+    merge = options._labelled_source((), [",".join(order[:2]), order[2]], [], []).merge
     assert {merge.get(id, id) for id in "xabc"} == {order[0][0]}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import irisdex
-from irisdex import Gallery, Templates, synthetic
+from irisdex import Gallery, Templates, flips, synthetic
 
 EYES = synthetic.codes(40)
 IDS = [f"p{at // 2}" for at in range(len(EYES))]
@@ -61,7 +61,9 @@ def test_a_possible_match_is_shown_and_cannot_pass_for_a_match(
     assert (result.records, "1 possible pair that --possible lists" in result.stderr) == ([], True)
     [record] = run("dedupe", gallery, "--json", "--possible").records
     assert (record["first"], record["second"], record["possible"]) == ("p0", "twin", True)
-    enrolled.set_attributes({"twin": {"site": "north"}})
+    enrolled.set_attributes({"twin": {"site": "north"}, "p1": {"site": "south"}})
+    for arguments in (("dedupe", gallery), ("identify", gallery, probe)):
+        assert "nobody has" in run(*arguments, "--where", "sit=north", status=2).stderr
     for site, expected in (("north", [record]), ("south", [])):
         where = "--where", f"site={site}"
         assert run("dedupe", gallery, "--json", "--possible", *where).records == expected
@@ -124,3 +126,22 @@ def test_compare_agrees_either_way_round_and_with_verify(run, tmp_path):
     assert {(r["probe"], r["reference"]): (r["match"], r["possible"]) for r in there} == {
         (r["reference"], r["probe"]): (r["match"], r["possible"]) for r in back
     }
+
+
+def test_compare_and_dedupe_say_which_flip_matches(run, gallery, enrolled, tmp_path):
+    mirrored = flips.variants(EYES)[0](synthetic.recapture(EYES[0], distance=0.1))
+    a, b = save(tmp_path / "a", EYES[:2]), save(tmp_path / "b", mirrored)
+    for pair in ((a, b), (b, a)):
+        records = run("compare", *pair, "--json").records
+        assert [(r["match"], r["flip"]) for r in records] == [(False, "mirrored"), (False, None)]
+    enrolled.add("twin", mirrored)
+    assert [r["flip"] for r in run("dedupe", gallery, "--json").records] == ["mirrored"]
+    assert "mirrored" in run("dedupe", gallery).stdout
+    assert run("dedupe", gallery, "--no-flips").stdout == ""
+
+
+def test_codes_too_short_for_a_verdict_are_still_scored(run, tmp_path):
+    short = save(tmp_path / "short", Templates(np.random.default_rng(0).random((2, 1, 32)) < 0.5))
+    result = run("compare", short, short, "--json")
+    assert [r["match"] for r in result.records] == [None] * 4
+    assert (result.records[0]["score"], "no verdict" in result.stderr) == (0, True)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product, repeat
 from typing import Any
 
 import click
 
 import irisdex
-from irisdex import sources
+from irisdex import flips, sources
 from irisdex.cli import console, places
 from irisdex.cli.options import WHO, refuse_unused, search_options, source_options
 from irisdex.cli.output import Output, output_options
 from irisdex.errors import InputError
+from irisdex.gallery.request import CLAIM_RATE
+from irisdex.gallery.results import Match, MatchLists, Results
 
 MAX_PAIRS = 10_000_000
 _PAIRS_AT_ONCE = 100_000
 _FIGURES = ("score", "shift", "distance", "overlap")
-_NO_VERDICT = dict.fromkeys(["threshold", "match", "strength", "possible"])
+_NO_VERDICT = dict.fromkeys(["threshold", "match", "strength", "possible", "flip"])
+_RATES = "false_identification_rate", "false_match_rate"
+_SEARCH_RATE = 1e-4  # of false identifications, as in `identify`
 
 
 @click.command()
@@ -35,8 +41,10 @@ def command(
     the same either way round.
     """
     by_plain_distance = not search["normalise"] and search["threshold"] is None
-    if by_plain_distance and search["false_match_rate"] is not None:
+    if search["false_match_rate"] is not None and by_plain_distance:
         raise click.UsageError("--false-match-rate needs normalised scores")
+    if search["false_match_rate"] is not None and search["threshold"] is not None:
+        raise click.UsageError("give either a threshold or an error rate, not both")
     tally = console.Tally()
     a, b = _read_both(first, second, options, tally)
     if (pairs := len(a) * len(b)) > MAX_PAIRS:
@@ -85,40 +93,62 @@ def _read_both(
 def _verdicts(
     probes: irisdex.Templates, references: irisdex.Templates, search: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
-    """What `irisdex.verify` says of each pair, row by row, at a search's speed.
-
-    The error rates allow for as many comparisons as the larger side has templates.
-    """
+    """What `irisdex.verify` says of each pair, row by row, at a search's speed."""
     both = irisdex.Templates.concatenate([references, probes])
-    common: dict[str, Any] = {
-        "k": None,
-        "method": "exact",
-        "model": irisdex.ImpostorModel.fit(both, [0] * len(both)),
-        "comparisons": max(len(probes), len(references)),
-    }
-    if (rate := search["false_match_rate"]) is not None:  # it alone counts, as in `verify`
-        common |= {"false_identification_rate": rate, "comparisons": 1}
-    ids, step = [str(at) for at in range(len(references))], max(_PAIRS_AT_ONCE // len(both), 1)
+    model, variants = irisdex.ImpostorModel.fit(both, [0] * len(both)), flips.variants(references)
+    # By default the error rates allow for as many comparisons as the larger side has templates.
+    rate = search["false_match_rate"]
+    rate = rate or min(CLAIM_RATE, _SEARCH_RATE / max(len(probes), len(references)))
+    step = max(_PAIRS_AT_ONCE // len(both), 1)
     with irisdex.Gallery() as gallery:
-        gallery.enroll(ids, references)  # which leaves out degenerate codes
+        gallery.enroll(map(str, range(len(references))), references)  # but for degenerate codes
+
+        def find(some: irisdex.Templates, threshold: float | None, share: float = 1) -> Results:
+            options: dict[str, Any] = {"normalise": search["normalise"]}
+            if threshold is None:
+                options = dict.fromkeys(_RATES, rate * share)
+            return gallery.identify(
+                some,
+                None,
+                threshold,
+                search["max_shift"],
+                "exact",
+                model=model,
+                comparisons=1,
+                **options,
+            )
+
         for start in range(0, len(probes), step):
             some = probes[start : start + step]
-            results = gallery.identify(some, **common, **search)
-            scored = gallery.identify(some, None, 1, search["max_shift"], model=common["model"])
+            try:
+                results = find(some, search["threshold"])
+            except InputError as error:  # the codes are too short for the rate
+                console.complain(f"note: no verdict: {error}")
+                yield from repeat(_NO_VERDICT)
+            matches, possible = _pairs(results), _pairs(results.possible)
+            scored = _pairs(find(some, 1))
+            flipped: dict[tuple[int, int], str] = {}
+            with suppress(InputError):
+                for variant in variants:
+                    found = find(variant(some), None, flips.SHARE_OF_ERRORS / len(variants))
+                    flipped |= dict.fromkeys(_pairs(found), variant.flip)
             blank = _NO_VERDICT | {"threshold": results.threshold}
-            for at in range(len(some)):
-                if at in results.errors:
-                    yield from [blank] * len(ids)
+            for pair in product(range(len(some)), range(len(references))):
+                if pair not in scored:
+                    yield blank
                     continue
-                strengths = {match.id: match.strength for match in scored[at]}
-                matches = {match.id for match in results[at]}
-                possible = {match.id for match in results.possible[at]}
-                for id in ids:
-                    if id in strengths:
-                        verdict = {"match": id in matches, "possible": id in possible}
-                        yield blank | verdict | {"strength": strengths[id]}
-                    else:
-                        yield blank
+                yield blank | {
+                    "match": pair in matches,
+                    "strength": scored[pair].strength,
+                    "possible": pair in possible,
+                    "flip": None if pair in matches else flipped.get(pair),
+                }
+
+
+def _pairs(lists: MatchLists) -> dict[tuple[int, int], Match]:
+    """By the positions of probe and reference."""
+    usable = (at for at in range(len(lists)) if at not in lists.errors)
+    return {(at, int(match.id)): match for at in usable for match in lists[at]}
 
 
 def _described(record: dict[str, Any], named: bool) -> str:
@@ -127,6 +157,7 @@ def _described(record: dict[str, Any], named: bool) -> str:
         verdict = "match" if record["match"] else "no match"
         line += f": {verdict}, but possible" if record["possible"] else f": {verdict}"
         line += ", strength {strength:.1f}"
+        line += "; it matches when flipped: {flip}" if record["flip"] else ""
     elif record["threshold"] is not None:
         line += ": one of the codes carries too little information to tell"
     return (f"{{probe}} {{reference}}: {line}" if named else line).format(**record)

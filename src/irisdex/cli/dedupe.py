@@ -11,6 +11,7 @@ from irisdex.cli import console, places
 from irisdex.cli.console import counted
 from irisdex.cli.options import search_options, where_option
 from irisdex.cli.output import Output, output_options
+from irisdex.cli.probes import require_anybody
 from irisdex.gallery.attributes import check_where, test_for
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def command(
     That includes an eye that was captured mirrored or upside down.
     """
     gallery = place.open(read_only=True)
+    require_anybody(gallery, None, where)
     with console.progress("Comparing") as progress:
         found = gallery.duplicates(flips=flips, progress=progress, **search)
     pairs, near = (_among(gallery, some, where) for some in (found, found.possible))

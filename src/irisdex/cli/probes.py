@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -13,6 +14,7 @@ from irisdex import sources
 from irisdex.cli import cluster, console, places
 from irisdex.cli.options import Decorator, find, flag_of, gathered, source_options, sources_argument
 from irisdex.errors import InputError
+from irisdex.methods import SCANS
 from irisdex.sources import Entry, Failure, Outcome
 
 if TYPE_CHECKING:
@@ -46,9 +48,13 @@ class Probes:
     options: sources.Options
 
     def search(
-        self, place: places.Place, gallery: places.AnyGallery, search: Callable[..., Results]
+        self, place: places.Place, gallery: places.AnyGallery, search: partial[Results]
     ) -> Iterator[Reply | Failure]:
         """The replies of `search`, which is one of `gallery`'s with its options."""
+        among, where = search.keywords["among"], search.keywords["where"]
+        require_anybody(gallery, among, where)
+        if (among or where) and search.keywords["method"] not in SCANS:
+            console.complain("note: --method is not used: the chosen people are all compared")
         if self.options.eye is not None:
             console.complain("note: --eye is not used: a search compares every eye with every eye")
         if not self.fuse:
@@ -77,6 +83,14 @@ def probes_argument() -> Decorator:
         "options": source_options(without=["features"]),
     }
     return lambda function: cluster.shared_sources_option(gathered("probes", Probes, own)(function))
+
+
+def require_anybody(
+    gallery: places.AnyGallery, among: Sequence[str] | None, where: dict[str, Any] | None
+) -> None:
+    """An answer of "no match" would hide a mistyped name or value."""
+    if where is not None and not gallery.size(among, where):
+        raise InputError("nobody has the attributes that --where asks for")
 
 
 def columns(details: bool) -> tuple[str, ...]:

@@ -234,6 +234,9 @@ class ShardedGallery(BaseGallery):
     def info(self) -> Info:
         state = self._state()
         register, infos = state.register, state.each(Shard.info)
+        threshold = None
+        with suppress(InputError):  # the codes are too short to have one
+            threshold = self.threshold
         return Info(
             path=self.path,
             people=sum(info.people for info in infos),
@@ -242,7 +245,7 @@ class ShardedGallery(BaseGallery):
             shape=register.shape,
             encoder=register.encoder,
             max_shift=state.max_shift,
-            threshold=self.threshold,
+            threshold=threshold,
             pinned=register.pinned is not None,
             bytes=sum(info.bytes for info in infos),
             format=min(register.format, *(info.format for info in infos)),
