@@ -29,7 +29,7 @@ FLIPS: tuple[Flip, ...] = ("mirrored", "upside-down", "half-turn")
 #: Flipped captures are rare, so all their comparisons together get this share of an error rate.
 SHARE_OF_ERRORS = 0.1
 
-_BITS_AT_ONCE = 1 << 21
+_BITS_AT_ONCE, _BITS_TO_INFER_FROM = 1 << 21, 1 << 18
 # Two filters on one signal correlate by 0.3 to 0.7 at some lag, and unrelated rows by under 0.15.
 _RELATED = 0.2
 
@@ -99,6 +99,11 @@ class Variant(NamedTuple):
         return moved
 
 
+def is_known(encoder: str | None) -> bool:
+    """Whether `variants` needs no more than the shape of this encoder's codes."""
+    return encoder in _LAYOUTS
+
+
 def variants(sample: Templates) -> list[Variant]:
     """The variants that cover all three flips, for codes such as those of `sample`.
 
@@ -136,7 +141,7 @@ def _inferred_layout(sample: Templates) -> _Layout:
     which s * c(m - k) is most like c(k): the largest term, in size, of c convolved with itself.
     """
     rows, cols = sample.shape
-    codes = sample[: max(_BITS_AT_ONCE // (rows * cols), 1)].codes
+    codes = sample[: max(_BITS_TO_INFER_FROM // (rows * cols), 1)].codes
     spectra = np.fft.rfft(codes.astype(np.float32) * 2 - 1)
     spectra[..., 0] = 0  # a row's share of ones says nothing about its filter
     changes = np.count_nonzero(codes[..., 1:] != codes[..., :-1], axis=(0, 2))

@@ -94,11 +94,14 @@ class _Search:
     ) -> None:
         self._templates = templates.replace(images=None, times=None, quality=None)
         self._request = request
-        sample, size = gallery.sample(), gallery.size()
+        size = gallery.size()
+        # One person is searched for under the gallery's own model, as by `identify`.
+        alone = size > 0 and len(people) == 1
+        sample = None if alone and flips.is_known(templates.encoder) else gallery.sample()
         batch = self._templates[_positions(people)]
         self._size = size + len(batch)
         self._variants = flips.variants(batch if sample is None else sample)
-        self._model = gallery.model() if size and len(people) == 1 else _fit(sample, people, batch)
+        self._model = gallery.model() if alone else _fit(sample, people, batch)
 
     def add(self, gallery: BaseGallery, people: People) -> None:
         gallery.add([id for id in people for _ in people[id]], self._templates[_positions(people)])
