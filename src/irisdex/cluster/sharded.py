@@ -273,6 +273,7 @@ class ShardedGallery(BaseGallery):
         templates: Templates,
         attributes: Mapping[str, Attributes] | None = None,
         progress: Progress | None = None,
+        all_new: bool = False,
     ) -> int:
         with self._changing() as state:
             register, parts = state.register, self._attribute_parts(state, attributes or {}, False)

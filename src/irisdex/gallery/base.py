@@ -260,6 +260,7 @@ class BaseGallery(ABC):
                 *repeats.select(people, templates, found.keep),
                 enrolment.welcome_attributes(given, people, found, policy),
                 stage(progress, searching, count - searching, count),
+                all_new=not found.enrolled,
             )
         return Enrolment(stored, int(found.repeated.sum()), found.refused, found.possible)
 
@@ -687,8 +688,12 @@ class BaseGallery(ABC):
         templates: Templates,
         attributes: Mapping[str, Attributes] | None = None,
         progress: Progress | None = None,
+        all_new: bool = False,
     ) -> int:
-        """Store, as one change, templates that are usable and repeat none."""
+        """Store, as one change, templates that are usable and repeat none.
+
+        `all_new` says that none of the ids is enrolled, which spares looking them up.
+        """
 
     @abstractmethod
     def _remove(self, ids: list[str], missing_ok: bool) -> int: ...

@@ -87,6 +87,8 @@ class Screening(NamedTuple):
     repeated: Flags
     refused: tuple[Refusal, ...]
     possible: tuple[DuplicateMatch, ...]
+    #: The batch's ids that were enrolled before.
+    enrolled: set[str]
 
 
 def screen(
@@ -121,7 +123,8 @@ def screen(
     refuse(_poor(ids, templates, standing & ~repeated, policy.min_quality))
     refuse(_copies_of_refused(ids, templates, standing & repeated, refused))
     refused.sort(key=lambda refusal: refusal.position)
-    return Screening(standing & ~repeated, standing & repeated, tuple(refused), tuple(possible))
+    keep = standing & ~repeated
+    return Screening(keep, standing & repeated, tuple(refused), tuple(possible), enrolled)
 
 
 def welcome_attributes(

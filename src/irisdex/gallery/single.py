@@ -302,7 +302,7 @@ class Gallery(BaseGallery):
             )
             repeated, _ = repeats.find_repeats(ids, templates, stored)
             require_enrolled(attributes, {row.id for row in known}.union(ids) if attributes else ())
-            return self._store(
+            return self._insert(
                 *repeats.select(ids, templates, ~repeated), attributes, progress, known
             )
 
@@ -312,7 +312,17 @@ class Gallery(BaseGallery):
         templates: Templates,
         attributes: Mapping[str, Attributes] | None = None,
         progress: Progress | None = None,
-        known: list[CaptureRow] | None = None,
+        all_new: bool = False,
+    ) -> int:
+        return self._insert(ids, templates, attributes, progress, [] if all_new else None)
+
+    def _insert(
+        self,
+        ids: list[str],
+        templates: Templates,
+        attributes: Mapping[str, Attributes] | None,
+        progress: Progress | None,
+        known: list[CaptureRow] | None,
     ) -> int:
         with self._changing(templates) as store:
             texts = records.updated(store, attributes or {})
