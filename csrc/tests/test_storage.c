@@ -73,6 +73,34 @@ static void checking_tells_lost_templates_from_bad_sketches(void) {
     }
 }
 
+static void a_follower_checks_only_the_blocks_that_changed(void) {
+    uint32_t checksum, stored;
+    irisdex_templates first = slice(&people, 0, 1);
+    OK(irisdex_checksums(&first, &checksum));
+    memcpy(&stored, arrays[IRISDEX_ENTRIES] + 8, sizeof stored);
+    CHECK(checksum == stored);
+
+    irisdex_options options = IRISDEX_OPTIONS_INIT;
+    options.method = IRISDEX_EXACT, options.threshold = 0.3;
+    irisdex_results *results;
+    OK(irisdex_index_attach(attached, &view));
+    OK(irisdex_index_search(attached, &first, &options, &results));
+    irisdex_results_free(results);
+
+    arrays[IRISDEX_CODES][0] ^= 1; /* which only a new check can find */
+    irisdex_index *next;
+    OK(irisdex_index_create(20, 512, &next));
+    OK(irisdex_index_attach(next, &view));
+    OK(irisdex_index_follow(next, attached, (uint64_t[]){PEOPLE - 1}, 1));
+    OK(irisdex_index_fetch(next, (uint64_t[]){0}, 1, NULL, NULL, NULL));
+    OK(irisdex_index_follow(next, attached, (uint64_t[]){1}, 1));
+    FAILS(IRISDEX_DAMAGED, irisdex_index_fetch(next, (uint64_t[]){0}, 1, NULL, NULL, NULL));
+    OK(irisdex_index_trust(next));
+    OK(irisdex_index_fetch(next, (uint64_t[]){0}, 1, NULL, NULL, NULL));
+    irisdex_index_free(next);
+    arrays[IRISDEX_CODES][0] ^= 1;
+}
+
 static void hidden_and_vacant_slots_are_never_read(void) {
     static const uint64_t hidden = 0, vacant = PEOPLE - 1;
     for (int array = 0; array < IRISDEX_PLANES; array++) memset(arrays[array], 0xa5, sizes[array]);
@@ -98,6 +126,7 @@ int main(void) {
     RUN(attached_arrays_answer_as_an_index_in_memory);
     RUN(short_arrays_are_refused);
     RUN(checking_tells_lost_templates_from_bad_sketches);
+    RUN(a_follower_checks_only_the_blocks_that_changed);
     RUN(hidden_and_vacant_slots_are_never_read);
 
     irisdex_index_free(attached);
