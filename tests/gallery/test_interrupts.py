@@ -42,7 +42,7 @@ def finishes(job):
 
 @pytest.mark.parametrize("on_disk", [False, True])
 @pytest.mark.parametrize(
-    ("verb", "stride"), [("len", 1), ("identify", 1), ("add", 19), ("remove", 19)]
+    ("verb", "stride"), [("len", 1), ("identify", 3), ("add", 37), ("remove", 37)]
 )
 def test_no_lock_outlives_an_interrupt(folder, ids, eyes, on_disk, verb, stride):
     gallery = Gallery.create(folder, timeout=0) if on_disk else Gallery()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from threading import RLock
+from typing import ParamSpec, TypeVar
+from weakref import WeakSet
 
 from irisdex.gallery import folders
 
@@ -27,37 +29,66 @@ class Turns:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._in_memory: dict[int, tuple[Any, Any]] = {}  # by process: a fork starts afresh
+        self._locks: dict[int, tuple[RLock, RLock]] = {}  # by process: a fork starts afresh
+
+    def take(self, timeout: float) -> AbstractContextManager[None]:
+        return self._in_memory() if self._folder is None else _on_disk(self._folder, timeout)
 
     @contextmanager
-    def take(self, timeout: float) -> Iterator[None]:
-        deadline = time.monotonic() + timeout
-        queue, lock = self._locks(timeout)
+    def _in_memory(self) -> Iterator[None]:
+        queue, turn = self._locks.setdefault(os.getpid(), (RLock(), RLock()))
         try:
-            with folders.reporting(self._folder, "written"):
-                try:
-                    with queue:
-                        if self._folder:
-                            lock.timeout = max(deadline - time.monotonic(), 0)
-                        lock.acquire()
-                except TimeoutError:
-                    raise folders.busy(self._folder, timeout) from None
+            with queue:
+                turn.acquire()
             yield
         finally:
             try:  # noqa: SIM105 - Ctrl-C could strike in `suppress`
-                lock.release()
+                turn.release()
             except RuntimeError:
                 pass
 
-    def _locks(self, timeout: float) -> tuple[Any, ...]:
-        if self._folder is None:
-            return self._in_memory.setdefault(os.getpid(), (threading.RLock(), threading.RLock()))
-        from filelock import FileLock  # only now, to keep searches quick to start
 
-        paths = [self._folder / name for name in folders.LOCKS]
-        for path in paths:
-            folders.touch(path)
-        return tuple(FileLock(path, timeout, poll_interval=_POLL_SECONDS) for path in paths)
+@contextmanager
+def _on_disk(folder: Path, timeout: float) -> Iterator[None]:
+    # Not FileLock: Ctrl-C can leave its own bookkeeping locked, while a file always closes.
+    from filelock import lock_descriptor
+
+    deadline = time.monotonic() + timeout
+    with _opened(folder / folders.LOCKS[1]) as turn:
+        with _opened(folder / folders.LOCKS[0]) as queue, folders.reporting(folder, "locked"):
+            for file in (queue, turn):
+                while not lock_descriptor(file.fileno(), blocking=False):
+                    if time.monotonic() >= deadline:
+                        raise folders.busy(folder, timeout)
+                    time.sleep(_POLL_SECONDS)
+        yield
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[FileIO]:
+    from filelock import unlock_descriptor
+
+    folders.touch(path)
+    with folders.reporting(path, "written"):
+        file = FileIO(path, "r+")
+    with file:
+        _files.add(file)
+        try:
+            yield file
+        finally:
+            with suppress(OSError, ValueError):  # it was never locked, or a fork has closed it
+                unlock_descriptor(file.fileno())
+
+
+def _close_inherited() -> None:
+    """Or a child would keep its parent's lock after the parent was killed."""
+    for file in _files:
+        file.close()
+
+
+_files = WeakSet[FileIO]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
 
 
 def interruptible(call: Callable[_P, _T]) -> Callable[_P, _T]:
