@@ -88,7 +88,8 @@ static double share_beyond_unseen_lens(const ix_agreement_map *map, double gain_
 /* The most correlation that the dirt would give two codes from the very same pixels. */
 static double dirt_correlation(const ix_capture_record records[2]) {
     const ix_capture_record *one = &records[0], *other = &records[1];
-    int octave = IX_MAX(one->first_octave, other->first_octave);
+    int octave = IX_MAX(IX_MAX(one->first_octave, other->first_octave), 1);
+    double speckle = ix_fingerprint_correlation(one, other, 0); /* kept for small irises only */
     double fine = ix_fingerprint_correlation(one, other, octave);
     double middle = ix_fingerprint_correlation(one, other, octave + 1);
     double coarse = ix_fingerprint_correlation(one, other, octave + 2);
@@ -102,7 +103,8 @@ static double dirt_correlation(const ix_capture_record records[2]) {
     double smallness = 80 / radius;
     double by_finer = 1.1 * smallness * smallness * fine + 1.5 * smallness * middle;
     double by_coarse = 1.3 * ramp(radius, 60, 88) * coarse;
-    double dirt = fmin(fmax(fmax(by_finer, by_coarse) + 0.02, 0), 1);
+    double by_speckle = 1.4 * (speckle - 0.12);
+    double dirt = fmin(fmax(fmax(by_speckle, fmax(by_finer, by_coarse)) + 0.02, 0), 1);
 
     /* Copies of one picture share everything, and must match. */
     return dirt * (1 - ramp(scene, 0.8, 0.9));

@@ -26,6 +26,7 @@ _CHECKSUM = 0x1D15  # What the record's numbers add up to, in 16 bits.
 _OCTAVES = 3
 _TILE = 16, 23  # The image is cut into tiles, and each place in a tile gives one bit.
 _MOST_RADIUS = 64  # Of the iris, in the copy of the image that gives the finest octave.
+_SMALL_RADIUS = 70  # A smaller iris's code feels the noise of single pixels.
 _WINDOW = 64, 80  # Pixels of each octave that count, down and across from the iris's centre.
 _SIGNS_PERIOD = 256
 
@@ -39,8 +40,8 @@ def capture_record(
 
     `corner` is where the pyramid's image began in the camera's frame, where dirt stays put.
     """
-    first_octave = 1
-    while iris.radius >= _MOST_RADIUS * 2**first_octave:
+    first_octave = 0 if iris.radius < _SMALL_RADIUS else 1
+    while first_octave and iris.radius >= _MOST_RADIUS * 2**first_octave:
         first_octave += 1
     fingerprints = _fingerprints(pyramid.image, corner, iris, first_octave)
     hashes = np.concatenate([*fingerprints, _scene(pyramid, iris)])
@@ -62,10 +63,12 @@ def _fingerprints(image: Array, corner: Place, iris: Boundary, first_octave: int
     """A hash of each octave around the iris. Octave k is the image halved k times."""
     # Starting on a pixel of the coarsest octave puts all of them on the frame's own grid.
     skip_x, skip_y = (-start % 2 ** (first_octave + _OCTAVES - 1) for start in corner)
+    start_x, start_y = corner[0] + skip_x, corner[1] + skip_y
     grey, sums, hashes = image[skip_y:, skip_x:], np.zeros(_TILE), []
     circle = max(iris.x - skip_x, 0), max(iris.y - skip_y, 0), iris.radius
-    for octave in range(1, first_octave + _OCTAVES):
-        grey = np.asarray(cv2.pyrDown(grey), np.float32)
+    for octave in range(first_octave + _OCTAVES):
+        if octave:
+            grey = np.asarray(cv2.pyrDown(grey), np.float32)
         if octave < first_octave:
             continue
         x, y, radius = (round(value / 2**octave) for value in circle)
@@ -74,9 +77,7 @@ def _fingerprints(image: Array, corner: Place, iris: Boundary, first_octave: int
         # The iris is left out, or two captures of one eye would seem to share dirt.
         cv2.circle(pattern, (x - left, y - top), radius + 2, (0.0,), cv2.FILLED)
         # A coarse octave may leave sums empty, which would be alike in all images.
-        own = _signed_sums(
-            pattern, left + ((corner[0] + skip_x) >> octave), top + ((corner[1] + skip_y) >> octave)
-        )
+        own = _signed_sums(pattern, left + (start_x >> octave), top + (start_y >> octave))
         sums = np.where(own == 0, sums, own)
         hashes.append(sums.ravel() > 0)
     return hashes
@@ -84,7 +85,7 @@ def _fingerprints(image: Array, corner: Place, iris: Boundary, first_octave: int
 
 def _faint_pattern(grey: Array) -> Array:
     """The finest octave over its local power to the 3/4: dirt shows best in plain places."""
-    pattern = grey
+    pattern = np.asarray(grey, np.float32)
     for _ in range(2):
         pattern = pattern - cv2.GaussianBlur(pattern, (5, 5), 1.0)
     size = cv2.sqrt(cv2.blur(pattern * pattern, (7, 7)) + 0.01)
