@@ -146,6 +146,16 @@ def test_two_sites_are_joined(run, tmp_path):
     assert "4 people" in run("enroll", north.path, south.path, "--dry-run").stdout
 
 
+@pytest.mark.parametrize("size", [1, 10])
+def test_a_prefix_never_makes_one_person_of_two(monkeypatch, size):
+    monkeypatch.setattr(enrolling, "_PEOPLE_A_COMMIT", size)
+    north, south, codes = Gallery(), Gallery(), synthetic.codes(3)
+    north.add("2", codes[0])
+    south.add(["2", "s-2"], codes[1:])
+    list(sources.Enroller(north, prefix="s-").from_gallery(south))
+    assert set(north.counts(list(north)).values()) == {1}
+
+
 def test_options_that_contradict_or_do_nothing(run, codes, gallery):
     source = codes("set.npz", {"ada": 0})
     for options, cause in [

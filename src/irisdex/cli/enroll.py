@@ -296,7 +296,9 @@ class _Report:
                 continue
             cause = refusal.reason
             if refusal.kind == "mismatch":
-                cause = _or_give(cause, "--allow-mismatch")
+                cause = (
+                    _or_give(cause, "--allow-mismatch") + ", or --prefix if it is another person"
+                )
             failure = Failure(samples.origins[at], cause, samples.ids[at], eyes[at])
             self._refuse(failure, refusal.kind, refusal.matches, possible.get(at, ()))
 

@@ -92,8 +92,8 @@ class Workers:
         If `recent`, an answer from the last second will do.
         """
         started = time.monotonic()
-        if recent and self._threads and started - self._checked < _CHECK_SECONDS:
-            return self._threads
+        if recent and (threads := self._threads) and started - self._checked < _CHECK_SECONDS:
+            return threads
         with self._explaining():
             while not (threads := self._check()):
                 if time.monotonic() - started > self._patience:

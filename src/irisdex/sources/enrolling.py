@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from irisdex.gallery.base import BaseGallery
 
 Attributes = Mapping[str, Mapping[str, Any]]
+#: The id in the source and the id in the gallery. A prefix can make two people's latter equal.
+_Person = tuple[str, str]
 
 _FILES_A_COMMIT = 1024
 _PEOPLE_A_COMMIT, _PEOPLE_WITH_IMAGES = 4096, 64
@@ -79,7 +81,7 @@ class Enroller:
         self.gallery: BaseGallery | None = None if callable(gallery) else gallery
         self._prefix = prefix
         self._checks = checks | {"require_match": True} if prefix else checks
-        # The hash of the id of each template that this source has stored or repeated so far.
+        # The hash of the person of each template that this source has stored or repeated so far.
         self._accepted: list[NDArray[np.int64]] = []
 
     def from_files(
@@ -165,13 +167,13 @@ class Enroller:
             self.gallery = self._create()
         batch = _Attempts(self.gallery, samples, attributes, self._checks | checks)
         self._finish(batch, range(len(samples)))
-        if self._prefix is not None:
-            known = {batch.ids[at] for at in batch.accepted()} | set(self._seen(batch))
-            clashing = [at for at in batch.doubted() if batch.ids[at] not in known]
+        if self._prefix is not None and (doubted := batch.doubted()):
+            known = {*map(batch.person, batch.accepted()), *self._seen(batch)}
+            clashing = [at for at in doubted if batch.person(at) not in known]
             for at in clashing:
                 batch.ids[at] = self._prefix + batch.ids[at]
             self._finish(batch, clashing)
-        self._accepted.append(_hashes([batch.ids[at] for at in batch.accepted()]))
+        self._accepted.append(_hashes(map(batch.person, batch.accepted())))
         return replace(samples, ids=batch.ids), batch.enrolment()
 
     def _finish(self, batch: _Attempts, positions: Sequence[int]) -> None:
@@ -179,26 +181,24 @@ class Enroller:
         batch.enroll(positions)
         if not (seen := self._seen(batch)):
             return
-        here = Counter(batch.ids[at] for at in batch.accepted())
-        stored = batch.gallery.counts(list(seen))
+        here = Counter(map(batch.person, batch.accepted()))
+        stored = batch.gallery.counts([id for _, id in seen])
         # All that is stored of these people comes from this source, so they are new to it.
-        new = {id for id in seen if seen[id] + here[id] >= stored.get(id, 0)}
-        batch.enroll(
-            [at for at in batch.doubted() if batch.ids[at] in new],
-            allow_mismatch=True,
-            require_match=False,
-            only_new=False,
-        )
+        new = {who for who in seen if seen[who] + here[who] >= stored.get(who[1], 0)}
+        again = [at for at in batch.doubted() if batch.person(at) in new]
+        batch.enroll(again, allow_mismatch=True, require_match=False, only_new=False)
         # The others have had a capture that matches, in an earlier batch.
-        batch.enroll([at for at in batch.doubted() if batch.ids[at] in seen], require_match=False)
+        again = [at for at in batch.doubted() if batch.person(at) in seen]
+        batch.enroll(again, require_match=False)
 
-    def _seen(self, batch: _Attempts) -> dict[str, int]:
-        """How many templates earlier batches have had of each doubted id, if any."""
-        ids = list({batch.ids[at] for at in batch.doubted()})
-        hashes, seen = _hashes(ids), Counter[int]()
-        for part in self._accepted if ids else ():
+    def _seen(self, batch: _Attempts) -> dict[_Person, int]:
+        """How many templates earlier batches have had of each doubted person, if any."""
+        people = list(set(map(batch.person, batch.doubted())))
+        hashes, seen = _hashes(people), Counter[int]()
+        for part in self._accepted if people else ():
             seen.update(part[np.isin(part, hashes)].tolist())
-        return {id: seen[key] for id, key in zip(ids, hashes.tolist(), strict=True) if seen[key]}
+        counts = zip(people, (seen[key] for key in hashes.tolist()), strict=True)
+        return {person: count for person, count in counts if count}
 
 
 class _Attempts:
@@ -241,6 +241,9 @@ class _Attempts:
             at = positions[refusal.position]
             self._refused[at] = replace(refusal, position=at, matches=placed(refusal.matches))
 
+    def person(self, at: int) -> _Person:
+        return self._samples.ids[at], self.ids[at]
+
     def accepted(self) -> list[int]:
         return [at for at in range(len(self.ids)) if at not in self._refused]
 
@@ -256,9 +259,9 @@ class _Attempts:
         return Enrolment(self._stored, self._repeated, refused, tuple(self._possible))
 
 
-def _hashes(ids: Sequence[str]) -> NDArray[np.int64]:
+def _hashes(people: Iterable[_Person]) -> NDArray[np.int64]:
     """A set may have more ids than fit in memory as strings."""
-    return np.fromiter(map(hash, ids), np.int64, len(ids))
+    return np.fromiter(map(hash, people), np.int64)
 
 
 def _without(samples: Samples, causes: Mapping[str, str]) -> tuple[Samples, list[Failure]]:
