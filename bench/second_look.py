@@ -34,7 +34,7 @@ from irisdex import Gallery, Templates, _core, flips
 from irisdex.encoder import trace
 
 LEAST_PAIRS = 20  # beyond a measured point
-MARGIN = 0.05
+MARGIN = 0.1
 MATCH_Z = norm.isf(1e-10)
 LOWEST_RATE = 0.003  # at which the searches return pairs
 LEVELS = np.arange(3, 9)

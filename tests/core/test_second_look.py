@@ -36,12 +36,18 @@ def products(fixed, moved, angle, depth):
 
 
 def redundancy(fixed, moved):
-    def both(angle, depth):
-        one, other = (products(x, x, angle, depth).sum((0, 2)) for x in (fixed, moved))
-        return one * other
+    def lead(code, angle, depth):
+        if depth <= 1:
+            return products(code, code, angle, depth).sum((0, 2))
+        lines = len(code) - max(depth, 3)
+        return (code[depth : depth + lines] * np.roll(code[:lines], -angle, axis=-1)).sum((0, 2))
 
-    total = sum(weight * both(lag, depth) for lag, weight in LAGS.items() for depth in (-1, 0, 1))
-    return np.maximum(total / both(0, 0), 1)
+    total = sum(
+        weight * (2 if depth > 1 else 1) * lead(fixed, lag, depth) * lead(moved, lag, depth)
+        for lag, weight in LAGS.items()
+        for depth in range(-1, 5)
+    )
+    return np.maximum(total / (lead(fixed, 0, 0) * lead(moved, 0, 0)), 1)
 
 
 def numpy_agreement(probe, stored, shift):

@@ -47,30 +47,51 @@ static int32_t band_lead(const ix_sector_counts *counts, unsigned band) {
     return overlap - 2 * differing;
 }
 
+/* Each lag around the ring also stands for its negative, and for those left out beside it. */
+static const struct {
+    unsigned columns;
+    double weight;
+} LAGS[] = {{0, 1}, {1, 2}, {2, 2}, {3, 2}, {4, 3}, {6, 4}, {8, 5}, {11, 7}, {15, 9}};
+
+/* So does each lag in depth from 2 on. */
+static const double DEPTH_WEIGHTS[] = {1, 1, 1, 2, 2, 2}; /* for the lags -1 to 4 */
+
+enum { ANGLE_LAGS = sizeof LAGS / sizeof *LAGS, DEPTH_LAGS = 2 * IX_DEPTH_SLIPS };
+
+/* A code's agreeing bits less its differing ones, against itself at each lag. */
+typedef int32_t self_leads[IX_BANDS][ANGLE_LAGS][DEPTH_LAGS];
+
+static void compare_with_itself(const looking *look, const ix_sheet *sheet, self_leads out) {
+    uint32_t depths = look->geometry->depths, fewer = depths - IX_DEPTH_SLIPS;
+    ix_sheet deeper;
+    memcpy(deeper.codes, sheet->codes + IX_DEPTH_SLIPS, (fewer + 2) * IX_LINE);
+    memcpy(deeper.masks, sheet->masks + IX_DEPTH_SLIPS, (fewer + 2) * IX_LINE);
+    for (unsigned lag = 0; lag < ANGLE_LAGS; lag++) {
+        ix_sector_counts counts[DEPTH_LAGS];
+        unsigned columns = LAGS[lag].columns;
+        look->kernel->count_slipped(sheet, sheet, depths, columns, counts);
+        look->kernel->count_slipped(&deeper, sheet, fewer, columns, counts + IX_DEPTH_SLIPS);
+        for (unsigned band = 0; band < IX_BANDS; band++) {
+            for (unsigned i = 0; i < DEPTH_LAGS; i++) out[band][lag][i] = band_lead(&counts[i], band);
+        }
+    }
+}
+
 /* How many bits of each band are worth one independent bit. By Bartlett's formula, that is the
  * sum over all lags of the product of the two codes' autocorrelations. */
 static void redundancy(const looking *look, double out[IX_BANDS]) {
-    /* Each lag also stands for its negative, and for those left out beside it. */
-    static const struct {
-        unsigned columns;
-        double weight;
-    } LAGS[] = {{0, 1}, {1, 2}, {2, 2}, {3, 2}, {4, 3}, {6, 4}, {8, 5}, {11, 7}, {15, 9}};
-    double sums[IX_BANDS] = {0}, at_zero[IX_BANDS] = {0};
-    for (size_t i = 0; i < sizeof LAGS / sizeof *LAGS; i++) {
-        ix_sector_counts one[IX_DEPTH_SLIPS], other[IX_DEPTH_SLIPS];
-        uint32_t depths = look->geometry->depths;
-        look->kernel->count_slipped(&look->fixed, &look->fixed, depths, LAGS[i].columns, one);
-        look->kernel->count_slipped(&look->moved, &look->moved, depths, LAGS[i].columns, other);
-        for (unsigned band = 0; band < IX_BANDS; band++) {
-            for (unsigned depth = 0; depth < IX_DEPTH_SLIPS; depth++) {
-                double product = band_lead(&one[depth], band) * band_lead(&other[depth], band);
-                sums[band] += LAGS[i].weight * product;
-                if (i == 0 && depth == SAME_DEPTH) at_zero[band] = product;
+    self_leads one, other;
+    compare_with_itself(look, &look->fixed, one);
+    compare_with_itself(look, &look->moved, other);
+    for (unsigned band = 0; band < IX_BANDS; band++) {
+        double sum = 0, at_zero = one[band][0][SAME_DEPTH] * other[band][0][SAME_DEPTH];
+        for (unsigned lag = 0; lag < ANGLE_LAGS; lag++) {
+            for (unsigned i = 0; i < DEPTH_LAGS; i++) {
+                double product = one[band][lag][i] * other[band][lag][i];
+                sum += LAGS[lag].weight * DEPTH_WEIGHTS[i] * product;
             }
         }
-    }
-    for (unsigned band = 0; band < IX_BANDS; band++) {
-        out[band] = fmax(sums[band] / fmax(at_zero[band], 1), 1);
+        out[band] = fmax(sum / fmax(at_zero, 1), 1);
     }
 }
 

@@ -29,12 +29,12 @@ static const ix_geometry GEOMETRIES[IX_ENCODERS] = {
     [IX_PHASE_2] = {256, 20, 0.05f, true, 0.3},
 };
 
-/* `python bench/second_look.py refit` measures these on real impostors. */
+/* `python bench/second_look.py fit ENCODER` measures each on real impostors. */
 static const calibration CALIBRATIONS[IX_ENCODERS] = {
-    [IX_PHASE_1] = {1.04, 0.90},
-    [IX_LOG_GABOR_1] = {1.04, 0.95},
-    [IX_WAVELET_1] = {1.04, 0.92},
-    [IX_PHASE_2] = {1.04, 0.90},
+    [IX_PHASE_1] = {1.3, 0.86},
+    [IX_LOG_GABOR_1] = {1.3, 0.92},
+    [IX_WAVELET_1] = {1.3, 0.88},
+    [IX_PHASE_2] = {1.265, 0.849},
 };
 
 static const glance_scale GLANCES[IX_ENCODERS] = {
