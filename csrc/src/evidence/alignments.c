@@ -72,7 +72,9 @@ static void compare_with_itself(const looking *look, const ix_sheet *sheet, self
         look->kernel->count_slipped(sheet, sheet, depths, columns, counts);
         look->kernel->count_slipped(&deeper, sheet, fewer, columns, counts + IX_DEPTH_SLIPS);
         for (unsigned band = 0; band < IX_BANDS; band++) {
-            for (unsigned i = 0; i < DEPTH_LAGS; i++) out[band][lag][i] = band_lead(&counts[i], band);
+            for (unsigned i = 0; i < DEPTH_LAGS; i++) {
+                out[band][lag][i] = band_lead(&counts[i], band);
+            }
         }
     }
 }

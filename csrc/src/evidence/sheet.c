@@ -26,7 +26,8 @@ static inline uint64_t even_columns(uint64_t x) {
     return (x | x >> 16) & UINT64_C(0x00000000FFFFFFFF);
 }
 
-static inline uint64_t sheet_word(const uint8_t *row, uint32_t cols, uint32_t first, uint32_t word) {
+static inline uint64_t sheet_word(const uint8_t *row, uint32_t cols, uint32_t first,
+                                  uint32_t word) {
     if (cols == IX_SHEET_COLUMNS) return columns_from(row, ROW_WORDS, first + 64 * word);
     uint64_t early = columns_from(row, 2 * ROW_WORDS, first + 128 * word);
     uint64_t late = columns_from(row, 2 * ROW_WORDS, first + 128 * word + 64);

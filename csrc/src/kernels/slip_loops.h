@@ -2,9 +2,9 @@
 
 _Static_assert(IX_MOST_DEPTHS * 8 <= UINT8_MAX, "a byte must hold its count over all depths");
 
-/* One word of each row, `slip` columns further on. */
-INLINE vec load_slipped(const uint64_t *words, const uint64_t *next_words, unsigned slip) {
-    return load(words) << slip | load(next_words) >> 1 >> (63 - slip);
+/* A line's words from `word` on, each `slip` columns further on. */
+INLINE vec load_slipped(const uint64_t *line, const uint64_t *next, size_t word, unsigned slip) {
+    return load(line + word) << slip | load(next + word) >> 1 >> (63 - slip);
 }
 
 INLINE vec add_byte_pairs(vec bytes) {
@@ -17,8 +17,8 @@ static void count_slipped(const ix_sheet *fixed, const ix_sheet *moved, uint32_t
     for (size_t word = 0; word < IX_WORDS; word += VEC_WORDS) {
         vec d[IX_DEPTH_SLIPS] = {{0}}, n[IX_DEPTH_SLIPS] = {{0}};
         for (uint32_t line = 1; line <= depths; line++) {
-            vec code = load_slipped(moved->codes[line] + word, moved->next_codes[line] + word, slip);
-            vec mask = load_slipped(moved->masks[line] + word, moved->next_masks[line] + word, slip);
+            vec code = load_slipped(moved->codes[line], moved->next_codes[line], word, slip);
+            vec mask = load_slipped(moved->masks[line], moved->next_masks[line], word, slip);
             UNROLL for (uint32_t i = 0; i < IX_DEPTH_SLIPS; i++) {
                 vec both = mask & load(fixed->masks[line + i - 1] + word);
                 vec other = load(fixed->codes[line + i - 1] + word);
