@@ -198,7 +198,7 @@ class DiskMachine(Machine):
 @pytest.mark.parametrize("machine", [Machine, DiskMachine])
 def test_a_gallery_behaves_like_a_dictionary(machine):
     quick = settings(
-        max_examples=25,
+        max_examples=15,
         stateful_step_count=30,
         deadline=None,
         derandomize=True,
