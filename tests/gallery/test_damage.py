@@ -105,6 +105,15 @@ def test_a_missing_or_foreign_file_is_refused(stored, tmp_path, ids, eyes, name,
     assert {path.name: path.read_bytes() for path in stored.iterdir()} == before
 
 
+@pytest.mark.parametrize("content", [None, b"", b"Not a catalogue.\n" * 999])
+def test_a_useless_second_copy_is_made_again_by_the_next_change(stored, ids, content):
+    (stored / COPY).unlink() if content is None else (stored / COPY).write_bytes(content)
+    with Gallery.open(stored) as gallery:
+        assert COPY in gallery.check().problems[0]
+        gallery.remove(ids[0])
+        assert gallery.check()
+
+
 def test_a_newer_format_asks_for_an_upgrade(stored):
     sql(stored, "PRAGMA user_version = 3")
     with pytest.raises(GalleryError, match=r"newer format 3.*upgrade"):

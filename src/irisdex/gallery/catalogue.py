@@ -101,8 +101,11 @@ class Catalogue:
         settings = self.read_copy(first, lambda state: state.settings)
         for other in others if settings.format == FORMAT else ():
             folders.touch(other.path)
-            with suppress(BlankCatalogueError):
+            try:
                 theirs = self.read_copy(other, lambda state: state.settings)
+            except DamagedGalleryError:  # no read gets past the settings, so nothing is lost
+                other.clear()
+            else:
                 if theirs == settings:
                     continue
                 if theirs.salt != settings.salt or theirs.generation >= settings.generation:

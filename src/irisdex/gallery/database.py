@@ -13,6 +13,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from irisdex.errors import DamagedGalleryError, GalleryError
+from irisdex.gallery import folders
 
 _T = TypeVar("_T")
 
@@ -56,6 +57,14 @@ class Database:
             if self._sqlite is not None:
                 self._sqlite.close()
             self._sqlite = None
+
+    def clear(self) -> None:
+        """Make the file empty, whatever it holds, and create it if need be."""
+        assert self.path is not None
+        self.close()
+        folders.touch(self.path)
+        with folders.reporting(self.path, "written"), self.path.open("r+b") as file:
+            file.truncate(0)
 
     def use(self, work: Callable[[sqlite3.Connection], _T], patience: float = 0) -> _T:
         """Run `work` alone on the connection, and roll back whatever it has not committed.

@@ -226,8 +226,10 @@ class Store:
             raise DamagedGalleryError(f"{folder / folders.CATALOGUES[0]}: is missing")
         try:
             settings = self._first_settings()
-        except BlankCatalogueError as error:
-            if self.read_only or any(folders.size(folder / n) > HEADER for n in folders.FILES):
+        except DamagedGalleryError as error:
+            unborn = self.was_interrupted() and not (folder / folders.CATALOGUES[1]).exists()
+            used = any(folders.size(folder / name) > HEADER for name in folders.FILES)
+            if self.read_only or used or not (unborn or isinstance(error, BlankCatalogueError)):
                 raise self.located(error) from None
             settings = self._initialise(folder)
         self.catalogue.newest = settings
@@ -238,23 +240,19 @@ class Store:
                 pass
 
     def _first_settings(self) -> Settings:
-        try:
-            return self.catalogue.read_copy(self.catalogue.copies[0], lambda state: state.settings)
-        except BlankCatalogueError:
-            raise
-        except DamagedGalleryError as error:
-            raise self.located(error) from None
+        return self.catalogue.read_copy(self.catalogue.copies[0], lambda state: state.settings)
 
     def _initialise(self, folder: Path) -> Settings:
         """Finish what `folders.claim` began."""
         with self._turns.take(self.timeout):
-            with suppress(BlankCatalogueError):
+            with suppress(DamagedGalleryError):
                 return self._first_settings()  # another program has done it
             settings = _new_settings(keep_images=(folder / folders.IMAGES).is_dir())
             folders.sync_folder(folder)  # arrays without a catalogue would look like damage
             for name in folders.FILES:
                 FileBuffer(folder / name).create(settings.salt)
             self._mark(True)  # so that recovery makes the second copy
+            self.catalogue.copies[0].clear()
             self.catalogue.write(self.catalogue.copies[0], settings, tables.create())
             return settings
 
@@ -269,7 +267,7 @@ class Store:
         folders.touch(self.path / folders.LOCK)
         with folders.locked(self.path / folders.LOCK, self.timeout):  # as release 0.1.0 does
             old, vacant = read(lambda state: (state.settings, self.snapshot(state).vacant))
-            statements = tables.drop() + tables.create()  # an earlier try may have been cut short
+            statements = tables.create()
             for start in range(0, old.slots, ROWS_A_READ):
                 slots = np.arange(start, start + ROWS_A_READ, dtype=np.uint64)
                 rows = read(lambda state: state.in_slots(slots))  # noqa: B023
@@ -277,7 +275,7 @@ class Store:
             statements += tables.vacate(vacant, 0)
             new = old._replace(format=FORMAT, vacant_sum=int(vacant.sum()))
             self._mark(True)  # 0.1.0 may have left slots unwiped
-            folders.touch(second.path)
+            second.clear()  # an earlier try may have been cut short
             self.catalogue.write(second, new, statements)
             folders.sync_folder(self.path)
             self.catalogue.overwrite(second, first)

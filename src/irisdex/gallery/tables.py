@@ -278,10 +278,5 @@ def once(statements: Iterable[str]) -> list[Statement]:
     return [(sql, ()) for sql in statements]
 
 
-def drop() -> list[Statement]:
-    names = "settings", "captures", "attributes", "vacant", "erasures"
-    return once(f"DROP TABLE IF EXISTS {name}" for name in names)
-
-
 def vacate(slots: Slots, generation: int) -> list[Statement]:
     return [("INSERT INTO vacant VALUES (?, ?)", [(slot, generation) for slot in slots.tolist()])]
