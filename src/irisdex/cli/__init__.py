@@ -26,6 +26,10 @@ _JOBS = {
         "verify": "Check probes against one claimed id.",
         "dedupe": "List people who are enrolled twice.",
     },
+    "Serve a register": {
+        "serve": "Answer stations over HTTP, with pages for reviewing cases.",
+        "token": "Add, revoke or list the tokens of stations and staff.",
+    },
     "Keep people's records": {
         "info": "Describe a gallery, or list its people.",
         "attributes": "Show or set what is kept about a person.",

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from typing import Any
 
 import click
 
@@ -12,10 +13,10 @@ from irisdex.cli.console import counted
 from irisdex.cli.options import search_options, where_option
 from irisdex.cli.output import Output, output_options
 from irisdex.cli.probes import require_anybody
+from irisdex.gallery import Duplicates, Pair
 from irisdex.gallery.attributes import check_where, test_for
-
-if TYPE_CHECKING:
-    from irisdex.gallery import Pair
+from irisdex.gallery.ledger import LOCAL, Ledger
+from irisdex.registrar import cases
 
 _DETAILS = ("shift", "first_eye", "first_name", "second_eye", "second_name")
 
@@ -29,6 +30,7 @@ _DETAILS = ("shift", "first_eye", "first_name", "second_eye", "second_name")
     default=True,
     help="Without flips it is several times quicker, and misses mirrored and upside-down captures.",
 )
+@click.option("--review", is_flag=True, help="Open cases for the reviewers of `irisdex serve`.")
 @where_option
 @search_options()
 @output_options()
@@ -37,6 +39,7 @@ def command(
     possible: bool,
     details: bool,
     flips: bool,
+    review: bool,
     where: dict[str, Any] | None,
     search: dict[str, Any],
     output: Output,
@@ -62,6 +65,10 @@ def command(
         summary += f", and {counted(len(near), 'possible pair')}"
         summary += "" if possible else " that --possible lists"
     console.complain(f"{summary}.")
+    if review:
+        with closing(Ledger(gallery)) as ledger:
+            opened = cases.open_duplicates(ledger, LOCAL, Duplicates(pairs, found.threshold, near))
+        console.complain(f"Opened {counted(opened, 'case')}.")
 
 
 def _among(

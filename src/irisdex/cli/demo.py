@@ -13,7 +13,8 @@ import cv2
 
 import irisdex
 from irisdex import synthetic
-from irisdex.cli import console
+from irisdex.cli import console, demo_service
+from irisdex.cli.serve import port_option
 from irisdex.formats.files import make_folder, writing
 
 _SHOWN = 4
@@ -63,11 +64,20 @@ class _Answer(NamedTuple):
     metavar="DIR",
     help="Keep the images in DIR/people and DIR/probes, to try the other commands on.",
 )
-def command(people: int, strangers: int, seed: int, save: str | None) -> None:
+@click.option("--serve", is_flag=True, help="Serve the people instead, with cases to review.")
+@port_option
+def command(
+    people: int, strangers: int, seed: int, save: str | None, serve: bool, port: int
+) -> None:
     """Enrol generated eyes, identify fresh captures of them, and turn strangers away.
 
     The exit status is 1 if any answer is wrong.
     """
+    if serve:
+        if save is not None:
+            raise click.UsageError("give --serve or --save, not both")
+        demo_service.run(people, seed, port)
+        return
     enrolments = [_Capture(f"person-{at + 1:02}", at, 0) for at in range(people)]
     probes = [capture._replace(number=1) for capture in enrolments]
     probes += [_Capture(None, people + at, 1) for at in range(strangers)]

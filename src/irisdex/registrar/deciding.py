@@ -14,6 +14,7 @@ from irisdex.gallery.ledger import Act, Ledger, Sql, acting
 from irisdex.registrar import cases, enrolling
 from irisdex.registrar.cases import Case, Held
 from irisdex.registrar.enrolling import Application
+from irisdex.registrar.searching import within_shift_range
 from irisdex.templates import Templates
 
 Decision = Literal["same", "different", "dismissed"]
@@ -85,7 +86,7 @@ class _Ruling:
         if held is not None:
             owner = self._second if newcomer else self._first
             attributes = {owner: held.attributes | gallery.attributes(owner)}
-            gallery.add(owner, held.templates, attributes=attributes)
+            gallery.add(owner, within_shift_range(gallery, held.templates), attributes=attributes)
         if not newcomer:
             gallery.merge(self._first if keep == self._second else self._second, keep, keep=keep)
 

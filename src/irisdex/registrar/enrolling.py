@@ -73,7 +73,6 @@ def fits(batch: list[Application], application: Application) -> bool:
 
 def enrol_all(ledger: Ledger, batch: list[Application]) -> list[Admission]:
     gallery, first = ledger.gallery, batch[0]
-    batch = [each._replace(templates=within_shift_range(gallery, each.templates)) for each in batch]
     with gallery.writing():
         if not first.add:
             admissions = _enrol(gallery, batch)
@@ -106,7 +105,7 @@ def _enrol(gallery: BaseGallery, batch: list[Application]) -> list[Admission]:
     before = gallery.counts(ids)
     found = gallery.enroll(
         [each.id for each in batch for _ in range(len(each.templates))],
-        Templates.concatenate(each.templates for each in batch),
+        within_shift_range(gallery, Templates.concatenate(each.templates for each in batch)),
         attributes={each.id: each.attributes for each in batch if each.attributes},
         check_duplicates=batch[0].check_duplicates,
         only_new=not add,

@@ -1,0 +1,95 @@
+"""irisdex serve"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import click
+
+from irisdex.cli import console, places
+from irisdex.errors import GalleryError, MissingExtraError
+from irisdex.gallery import folders
+from irisdex.service.settings import MB, Settings
+from irisdex.service.tokens import Tokens
+
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=Settings.port,
+    show_default=True,
+    metavar="PORT",
+    help="The port to listen on; 0 for any that is free.",
+)
+
+
+@click.command()
+@places.gallery_argument()
+@click.option(
+    "--host",
+    default=Settings.host,
+    show_default=True,
+    metavar="ADDRESS",
+    help="The address to listen on. Any but loopback needs TLS.",
+)
+@port_option
+@click.option("--tls-cert", metavar="FILE", help="Speak HTTPS, with this PEM certificate chain.")
+@click.option("--tls-key", metavar="FILE", help="The certificate's private key.")
+@click.option("--behind-tls-proxy", is_flag=True, help="A proxy provides HTTPS to all clients.")
+@click.option(
+    "--max-body",
+    type=click.IntRange(1, 1024),
+    default=Settings.max_body // MB,
+    show_default=True,
+    metavar="MB",
+    help="The size of one request.",
+)
+@click.option(
+    "--max-waiting",
+    type=click.IntRange(1),
+    default=Settings.max_waiting,
+    show_default=True,
+    metavar="N",
+    help="Requests under way at once.",
+)
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Processes that encode. [default: one on each core]",
+)
+def command(place: places.Place, max_body: int, jobs: int | None, **options: Any) -> None:
+    """Serve GALLERY to stations over HTTP, with pages on which staff review doubtful cases.
+
+    Callers need a token from `irisdex token`. Ctrl-C or SIGTERM stops it, once the requests under
+    way have been answered.
+    """
+    settings, serve = Settings(max_body=max_body * MB, **options), load_server()
+    adding = f"irisdex token {place.path} add NAME --role admin"
+    if not place.exists():
+        raise GalleryError(f"{place.path}: there is no gallery: `{adding}` creates one")
+    gallery = place.open()
+    with closing(Tokens(folders.resolve(place.path))) as tokens:
+        if all(holder.revoked for holder in tokens.holders()):
+            console.complain(f"note: nobody has a token yet: `{adding}` makes one")
+    serve(gallery, settings, lambda url: console.say(f"Serving {place.path} at {url}"), jobs)
+
+
+def load_server() -> Callable[..., None]:
+    """`service.server.serve`, with its log going to standard error."""
+    try:
+        import python_multipart  # noqa: F401 - FastAPI would miss it only later
+
+        from irisdex.service.server import serve
+    except ModuleNotFoundError as error:
+        raise MissingExtraError.needing("server", "the service") from error
+    handler = logging.StreamHandler()
+    handler.formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    handler.formatter.converter = time.gmtime
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("irisdex").setLevel(logging.INFO)
+    return serve

@@ -1,0 +1,80 @@
+"""irisdex token"""
+
+from __future__ import annotations
+
+import time
+from contextlib import closing
+
+import click
+
+from irisdex.cli import cluster, console, places
+from irisdex.cli.output import Output, output_options
+from irisdex.errors import GalleryError
+from irisdex.gallery import folders
+from irisdex.service.tokens import ROLES, Role, Tokens, check_name
+
+
+@click.command()
+@places.gallery_argument()
+@click.argument("action", type=click.Choice(["add", "revoke", "list"]))
+@click.argument("name", required=False)
+@click.option("--role", type=click.Choice(ROLES), help="What a new token may do.")
+@click.option("--keep-images", is_flag=True, help="If GALLERY is new, make it keep its images.")
+@cluster.new_shards_option
+@output_options()
+def command(
+    place: places.Place,
+    action: str,
+    name: str | None,
+    role: Role | None,
+    keep_images: bool,
+    output: Output,
+) -> None:
+    """Add, revoke or list the tokens with which stations and staff use `irisdex serve`.
+
+    A new token is printed once, and only its hash is kept. A change counts at once, also while the
+    gallery is being served. `add` creates GALLERY if needed.
+
+    \b
+    station   enrols, identifies, verifies and checks quality
+    reviewer  also decides cases, looks people up and lists candidates
+    admin     also lists, changes and erases people, and reads the audit log
+    """
+    if (name is None) != (action == "list"):
+        raise click.UsageError("add and revoke take a NAME, and list takes none")
+    if (role is None) == (action == "add"):
+        raise click.UsageError("add takes --role, and revoke and list take none")
+    if name is not None:
+        check_name(name)
+    if not place.exists():
+        if action != "add":
+            raise GalleryError(f"{place.path}: there is no gallery")
+        place.create(keep_images)
+        kept = "keeps its images" if keep_images else "keeps no images (see --keep-images)"
+        console.complain(f"Created the gallery {place.path}, which {kept}.")
+    elif (keep_images or cluster.new_shards()) and place.open().keeps_images < keep_images:
+        raise GalleryError(f"{place.path}: exists already, and keeps no images")
+
+    with closing(Tokens(folders.resolve(place.path))) as tokens:
+        if name is None:
+            _list(tokens, output)
+        elif role is None:
+            tokens.revoke(name)
+            console.say(f"Revoked the token of {name}.")
+        else:
+            token = tokens.add(name, role)
+            output.result({"name": name, "role": role, "token": token}, token)
+
+
+def _list(tokens: Tokens, output: Output) -> None:
+    output.begin(("name", "role", "created", "revoked"))
+    for holder in tokens.holders():
+        created, revoked = (
+            seconds and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+            for seconds in (holder.created, holder.revoked)
+        )
+        ending = f", revoked {revoked}" if revoked else ""
+        output.result(
+            holder._asdict() | {"created": created, "revoked": revoked},
+            f"{holder.name}: {holder.role}, created {created}{ending}",
+        )

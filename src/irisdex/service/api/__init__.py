@@ -1,0 +1,1 @@
+"""The routes that programs call. Each module lists its routers in `ROUTERS`."""

@@ -1,0 +1,141 @@
+"""The routes that read and change people's records."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import Body, Path, Query
+from pydantic import BaseModel, Field
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from irisdex.errors import InputError
+from irisdex.gallery.base import MAX_PAGE
+from irisdex.registrar import Act, NotEnrolledError
+from irisdex.service.api.schemas import Absent, Fields, Id, JsonObject, NewId, moment
+from irisdex.service.guards import api_router
+from irisdex.service.problems import Problem, documented
+from irisdex.service.state import Caller, Served
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"  # the usual ".*" would take "ada\n" for "ada"
+
+
+register_url_convertor("text", _AnyText())
+reviewer, admin = ROUTERS = api_router("reviewer"), api_router("admin")
+
+_PERSON = "/people/{id:text}"
+_UNKNOWN = documented("not-found")
+PathId = Annotated[Id, Path(description="Percent-encoded. It may have slashes.")]
+
+
+class StoredCapture(BaseModel):
+    eye: str | None
+    time: datetime | None
+    quality: dict[str, float]
+
+
+class Person(BaseModel):
+    id: str
+    attributes: JsonObject
+    captures: list[StoredCapture]
+
+
+class PeoplePage(BaseModel):
+    ids: list[str] = Field(description="In an order that changes do not disturb. Empty at the end.")
+
+
+class AttributesChange(Fields):
+    attributes: JsonObject
+    replace: bool = Field(False, strict=True, description="Drop the person's other attributes.")
+
+
+class Renaming(Fields):
+    id: Id
+    new: NewId
+
+
+class Merging(Fields):
+    id: Id
+    into: Id
+    keep: Literal["id", "into"] | None = Field(
+        None, description="Whose attributes stand. Needed only if they differ."
+    )
+
+
+@admin.get("/people")
+def list_people(
+    service: Served,
+    caller: Caller,
+    after: Annotated[Id | Absent, Query(description="The last id of the page before.")] = None,
+    size: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+) -> PeoplePage:
+    """List the ids, a page at a time."""
+    ids = service.gallery.page(after, size)
+    service.registrar.log(Act(caller.name, "list"))
+    return PeoplePage(ids=ids)
+
+
+@reviewer.get(_PERSON, responses=_UNKNOWN)
+def get_person(id: PathId, service: Served, caller: Caller) -> Person:
+    """Show a person's attributes, and what captures they have."""
+    templates, attributes = service.registrar.view(caller.name, id)
+    times = templates.times or [math.nan] * len(templates)
+    captures = [
+        StoredCapture(
+            eye=eye,
+            time=moment(time) if math.isfinite(time) else None,
+            quality={
+                name: float(values[at])
+                for name, values in templates.quality.items()
+                if math.isfinite(values[at])
+            },
+        )
+        for at, (eye, time) in enumerate(zip(templates.eyes, times, strict=True))
+    ]
+    return Person(id=id, attributes=attributes, captures=captures)
+
+
+@admin.patch(_PERSON, status_code=204, responses=_UNKNOWN)
+def set_attributes(
+    id: PathId, change: Annotated[AttributesChange, Body()], service: Served, caller: Caller
+) -> None:
+    """Set some of a person's attributes."""
+    service.registrar.set_attributes(caller.name, id, change.attributes, replace=change.replace)
+
+
+@admin.delete(_PERSON, status_code=204, responses=_UNKNOWN)
+def erase(id: PathId, service: Served, caller: Caller) -> None:
+    """Erase a person, or a refused enrolment, from the gallery, the cases and the audit log."""
+    if not service.registrar.erase(caller.name, id):
+        raise Problem("not-found", "nobody has this id")
+
+
+@admin.post("/rename", status_code=204, responses=documented("not-found", "taken"))
+def rename(change: Renaming, service: Served, caller: Caller) -> None:
+    """Give a person an id that is not in use."""
+    with _refusing_as("taken"):
+        service.registrar.rename(caller.name, change.id, change.new)
+
+
+@admin.post("/merge", status_code=204, responses=documented("not-found", "conflict"))
+def merge(change: Merging, service: Served, caller: Caller) -> None:
+    """Give the captures and attributes of `id` to `into`, as two enrolments of one person."""
+    keep = change.keep and getattr(change, change.keep)
+    with _refusing_as("conflict"):
+        service.registrar.merge(caller.name, change.id, change.into, keep)
+
+
+@contextmanager
+def _refusing_as(kind: str) -> Iterator[None]:
+    """The fields are valid by now, so what the gallery refuses is a conflict."""
+    try:
+        yield
+    except NotEnrolledError:
+        raise
+    except InputError as error:
+        raise Problem(kind, str(error)) from error

@@ -1,0 +1,62 @@
+"""The shapes that several routes share."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from irisdex.gallery import Match
+from irisdex.gallery.ids import MAX_LENGTH
+
+MAX_NUMBER = 2**53 - 1  # the largest that every JSON reader keeps
+#: At up to 12 bytes a character, a longer id might not fit in a URL.
+MAX_NEW_ID = 1000
+
+_NO_NUL = r"^[^\x00]*$"
+Id = Annotated[str, Field(min_length=1, max_length=MAX_LENGTH, pattern=_NO_NUL)]
+NewId = Annotated[str, Field(min_length=1, max_length=MAX_NEW_ID, pattern=_NO_NUL)]
+JsonObject = dict[str, Any]
+#: The default of a form's or a query's field, which may be left out but cannot be null.
+Absent = SkipJsonSchema[None]
+
+
+class Fields(BaseModel):
+    """A misspelt field is refused, since to ignore it might drop a filter or a check."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Found(BaseModel):
+    """A person who resembles the captures."""
+
+    id: str
+    score: float = Field(description="Lower is more alike; strangers score a little under 0.5.")
+    strength: float = Field(description="-log10 of the chance that a stranger does as well.")
+
+    @classmethod
+    def of(cls, match: Match) -> Found:
+        return cls(id=match.id, score=match.score, strength=match.strength)
+
+
+class Duplicate(Found):
+    """An enrolled person whom the captures match."""
+
+    flip: str | None = Field(description="`mirrored`, `upside-down` or `half-turn`, if they were.")
+
+
+class ProblemDetails(BaseModel):
+    """Why a request was refused (RFC 9457)."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    matches: list[Duplicate] = Field([], description="Of an enrolment refused with 409.")
+    case: int | None = Field(None, description="The case that a duplicate has become.")
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

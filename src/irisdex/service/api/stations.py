@@ -1,0 +1,244 @@
+"""The routes that take captures."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from itertools import zip_longest
+from typing import Annotated
+
+from fastapi import Form, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field, Json
+
+from irisdex.errors import NoIrisError
+from irisdex.gallery.results import Answer
+from irisdex.registrar import Act, Admission, Application, Reading, Search, Upload, reading
+from irisdex.service.api.schemas import Absent, Duplicate, Fields, Found, Id, JsonObject, NewId
+from irisdex.service.guards import api_router, require_role
+from irisdex.service.problems import Problem, documented
+from irisdex.service.settings import MAX_FILES
+from irisdex.service.state import Caller, Served, Service
+from irisdex.service.tokens import Holder
+from irisdex.templates import Templates
+
+station, reviewer = ROUTERS = api_router("station"), api_router("reviewer")
+
+_MULTIPART = Form(media_type="multipart/form-data")
+_WHERE = "A JSON object: search only people with these attributes. A list means any of its values."
+_THRESHOLD = "Admins only: decide by this score alone, in place of the error rate."
+
+Score = Annotated[float, Field(ge=0, le=1)]
+
+
+class Captures(Fields):
+    image: list[UploadFile] = Field(
+        min_length=1,
+        description=f"Up to {MAX_FILES} files of one person: images, iris records or templates.",
+        json_schema_extra={"maxItems": MAX_FILES},
+    )
+    mask: list[UploadFile] = Field([], description="One for each code that has its mask apart.")
+    encoder: str = Field("", max_length=200, description="For templates whose file names none.")
+
+
+class EnrolForm(Captures):
+    id: NewId
+    add: bool = Field(False, description="Add to a person who is enrolled under this id.")
+    attributes: Json[JsonObject] | Absent = Field(None, description="A JSON object to keep.")
+
+
+class IdentifyForm(Captures):
+    k: int = Field(10, ge=1, le=100, description="The most people to list.")
+    where: Json[JsonObject] | Absent = Field(None, description=_WHERE)
+    threshold: Score | Absent = Field(None, description=_THRESHOLD)
+
+
+class CandidatesForm(Captures):
+    k: int = Field(50, ge=1, le=1000, description="How many people to list.")
+    where: Json[JsonObject] | Absent = Field(None, description=_WHERE)
+
+
+class VerifyForm(Captures):
+    id: Id
+    threshold: Score | Absent = Field(None, description=_THRESHOLD)
+
+
+class Enrolled(BaseModel):
+    id: str
+    stored: int = Field(description="New templates. 0 if this repeats an earlier request.")
+    case: int | None = Field(description="The case that a near miss has become, if any.")
+
+
+class Identified(BaseModel):
+    matches: list[Found]
+    possible: list[Found] = Field(description="Near misses, which are not matches.")
+
+
+class Candidates(BaseModel):
+    candidates: list[Found] = Field(description="Strongest first, whether or not they match.")
+
+
+class Verdict(BaseModel):
+    accepted: bool
+    score: float | None = Field(default=None, description="Not given to stations.")
+    strength: float | None = Field(default=None, description="Not given to stations.")
+
+
+class EyeQuality(BaseModel):
+    source: str
+    eye: str | None = Field(description="`L` or `R`, if the file says.")
+    usable: bool
+    reason: str | None = Field(description="Why not, and what to do.")
+    quality: dict[str, float]
+    limits: dict[str, float] = Field(description="The least accepted value of some figures.")
+
+
+class Quality(BaseModel):
+    usable: bool = Field(description="False if any eye should be captured again.")
+    eyes: list[EyeQuality]
+
+
+@station.post(
+    "/enroll",
+    status_code=201,
+    responses=documented("duplicate", "taken", "mismatch", "not-found"),
+)
+async def enroll(
+    form: Annotated[EnrolForm, _MULTIPART], service: Served, caller: Caller
+) -> Enrolled:
+    """Enrol a person, unless they are enrolled already. It is safe to send a request again."""
+    if form.add and form.attributes:
+        require_role(caller, "admin", "changing an enrolled person's attributes")
+    templates = await templates_for(service, form, Act(caller.name, "enrol"))
+    application = Application(caller.name, form.id, templates, form.attributes, form.add)
+    admission = await asyncio.wrap_future(service.registrar.enrol([application])[0])
+    if not admission.accepted:
+        raise _refusal(admission)
+    return Enrolled(id=form.id, stored=admission.stored, case=admission.case)
+
+
+@station.post("/identify")
+async def identify(
+    form: Annotated[IdentifyForm, _MULTIPART], service: Served, caller: Caller
+) -> Identified:
+    """Say who the captures are of. Two different eyes add up their evidence."""
+    _check_threshold(caller, form.threshold)
+    probes = await templates_for(service, form, Act(caller.name, "identify"))
+    search = Search(
+        caller.name,
+        probes,
+        form.k,
+        where=form.where,
+        threshold=form.threshold,
+        strict=not caller.may("reviewer"),
+    )
+    matches, possible = await answer_to(service, search)
+    return Identified(matches=list(map(Found.of, matches)), possible=list(map(Found.of, possible)))
+
+
+@station.post("/verify", responses=documented("not-found"), response_model_exclude_none=True)
+async def verify(
+    form: Annotated[VerifyForm, _MULTIPART], service: Served, caller: Caller
+) -> Verdict:
+    """Check the claim that the captures are of one given person."""
+    _check_threshold(caller, form.threshold)
+    probes = await templates_for(service, form, Act(caller.name, "verify", people=[form.id]))
+    arguments = caller.name, form.id, probes, form.threshold
+    claim = await run_in_threadpool(service.registrar.verify, *arguments)
+    if not caller.may("reviewer"):  # scores would let it tune a forgery, step by step
+        return Verdict(accepted=claim.accepted)
+    return Verdict(accepted=claim.accepted, score=claim.match.score, strength=claim.match.strength)
+
+
+@station.post("/quality")
+async def quality(form: Annotated[Captures, _MULTIPART], service: Served) -> Quality:
+    """Say whether to capture again, and why. Nothing is searched or stored."""
+    eyes = [
+        EyeQuality(
+            source=each.source,
+            eye=each.eye,
+            usable=each.refusal is None,
+            reason=each.refusal,
+            quality={name: value for name, value in each.quality.items() if math.isfinite(value)},
+            limits=each.limits,
+        )
+        for each in await _read(service, form, to_enrol=False)
+    ]
+    return Quality(usable=all(eye.usable for eye in eyes), eyes=eyes)
+
+
+@reviewer.post("/candidates")
+async def candidates(
+    form: Annotated[CandidatesForm, _MULTIPART], service: Served, caller: Caller
+) -> Candidates:
+    """List the likeliest people, whether or not they match."""
+    probes = await templates_for(service, form, Act(caller.name, "candidates"))
+    search = Search(caller.name, probes, form.k, candidates=True, where=form.where)
+    answer = await answer_to(service, search)
+    return Candidates(candidates=list(map(Found.of, answer.matches)))
+
+
+async def answer_to(service: Service, search: Search) -> Answer:
+    return await asyncio.wrap_future(service.registrar.search([search])[0])
+
+
+async def templates_for(service: Service, form: Captures, act: Act) -> Templates:
+    """Raises, and logs `act` as having failed, if any eye is unusable."""
+    readings = await _read(service, form, to_enrol=act.action == "enrol")
+    try:
+        return reading.templates_of(readings)
+    except NoIrisError:
+        await run_in_threadpool(service.registrar.log, act._replace(outcome="unusable"))
+        raise
+
+
+async def uploads_of(form: Captures) -> list[Upload]:
+    if len(form.image) > MAX_FILES:
+        raise Problem("too-large", f"a request may have {MAX_FILES} files at most")
+    if form.mask and len(form.mask) != len(form.image):
+        raise Problem("invalid", f"mask: expected one for each of the {len(form.image)} codes")
+    masks = [await mask.read() for mask in form.mask]
+    return [
+        Upload(await file.read(), f"{file.filename or 'image':.100}", mask, form.encoder or None)
+        for file, mask in zip_longest(form.image, masks)
+    ]
+
+
+async def _read(service: Service, form: Captures, to_enrol: bool) -> list[Reading]:
+    futures = [service.registrar.read(each, to_enrol=to_enrol) for each in await uploads_of(form)]
+    readings: list[Reading] = []
+    # All are awaited, so that a request counts as waiting for as long as it makes work.
+    for outcome in await asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        readings += outcome
+    reading.require_few(len(readings))
+    return readings
+
+
+def _check_threshold(caller: Holder, threshold: float | None) -> None:
+    """Even a lower one can let more in, since the score alone ignores the test for look-alikes."""
+    if threshold is not None:
+        require_role(caller, "admin", "setting the threshold")
+
+
+def _refusal(admission: Admission) -> Problem:
+    if admission.outcome == "unknown":
+        return Problem("not-found", "nobody is enrolled under this id, so leave out 'add'")
+    if admission.outcome in ("unusable", "poor"):
+        return Problem("unusable", str(admission.reason))
+    # A gallery's own reasons name stored files and scores, which a station does not need.
+    details = {
+        "duplicate": "the captures match someone else: a reviewer will decide the case",
+        "taken": "someone is enrolled under this id: to add captures of them, send add=true",
+        "mismatch": "a capture does not match what is enrolled under this id",
+    }
+    detail = details[admission.outcome]
+    if admission.stored:
+        detail += f"; {admission.stored} others do, and were stored"
+    matches = [
+        Duplicate(id=lead.other, score=lead.score, strength=lead.strength, flip=lead.flip)
+        for lead in admission.matches
+    ]
+    found = [match.model_dump() for match in matches]
+    return Problem(admission.outcome, detail, matches=found, case=admission.case)

@@ -1,0 +1,34 @@
+"""The routes that need no token, since they have no personal data."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from irisdex.service.guards import open_router
+from irisdex.service.problems import documented
+from irisdex.service.state import Served
+
+anyone = open_router()
+ROUTERS = (anyone,)
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+@anyone.get("/healthz", tags=["anyone"], responses=documented("unavailable"))
+def health(service: Served) -> Health:
+    """Whether the gallery can be read."""
+    len(service.gallery)
+    return Health(status="ok")
+
+
+@anyone.get("/metrics", tags=["anyone"], response_class=PlainTextResponse)
+def metrics(service: Served) -> PlainTextResponse:
+    """Counts and times, for Prometheus."""
+    text = generate_latest(service.metrics.registry)
+    return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,207 @@
+"""Signing in, reviewing cases, looking a person up and trying an image."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from typing import Annotated, Any, Literal, NamedTuple
+
+from fastapi import Form, Query, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
+
+from irisdex.errors import InputError
+from irisdex.gallery.ids import are_ids
+from irisdex.registrar import Act, Case, NotEnrolledError, Search, Upload, cases, deciding, reading
+from irisdex.service.api.cases import CaseNumber
+from irisdex.service.api.schemas import MAX_NUMBER
+from irisdex.service.api.stations import Captures, answer_to, uploads_of
+from irisdex.service.guards import require_role
+from irisdex.service.pages import pictures
+from irisdex.service.pages.access import entrance_router, staff_router
+from irisdex.service.pages.rendering import page
+from irisdex.service.problems import Problem
+from irisdex.service.state import Caller, Served, Service
+from irisdex.templates import Templates
+
+entrance, staff = ROUTERS = entrance_router(), staff_router()
+
+_CASES_A_PAGE, _CAPTURES_SHOWN = 50, 12
+
+
+class Party(NamedTuple):
+    """One of the two people in a case."""
+
+    id: str
+    templates: Templates
+    attributes: dict[str, Any]
+    enrolled: bool
+
+
+@entrance.get("/style.css")
+async def style() -> Response:
+    return Response(files(__package__).joinpath("style.css").read_bytes(), media_type="text/css")
+
+
+@entrance.get("/")
+async def start(request: Request, service: Served) -> Response:
+    if service.sessions.find(request):
+        return _see("/cases")
+    return page(request, "sign-in", problem=None)
+
+
+@entrance.post("/sign-in")
+async def sign_in(
+    request: Request, service: Served, token: Annotated[str, Form()] = ""
+) -> Response:
+    if (caller := service.tokens.holder(token := token.strip())) is None:
+        raise Problem("no-token", "that token is unknown or has been revoked")
+    require_role(caller, "reviewer", "signing in")
+    request.state.caller = caller
+    await run_in_threadpool(service.registrar.log, Act(caller.name, "sign-in"))
+    service.sessions.start(token, response := _see("/cases"))
+    return response
+
+
+@staff.post("/sign-out")
+async def sign_out(request: Request, service: Served) -> Response:
+    service.sessions.end(request, response := _see("/"))
+    return response
+
+
+@staff.get("/cases")
+def cases_page(
+    request: Request,
+    service: Served,
+    caller: Caller,
+    after: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = 0,
+) -> Response:
+    found, count = service.ledger.read(
+        lambda sql: (cases.listed(sql, "open", after, _CASES_A_PAGE + 1), cases.count_open(sql))
+    )
+    service.registrar.log(Act(caller.name, "list-cases"))
+    shown = found[:_CASES_A_PAGE]
+    return page(request, "cases", cases=shown, count=count, more=len(found) > len(shown))
+
+
+@staff.get("/cases/{number}")
+def case_page(request: Request, number: CaseNumber, service: Served, caller: Caller) -> Response:
+    case, held = service.registrar.view_case(caller.name, number)
+    if case.state != "open" or case.first is None or case.second is None:
+        return _closed_page(request, service, case)
+    try:
+        first, second = (
+            Party(case.first, held.templates, held.attributes, held.adding)
+            if held
+            else _enrolled(service, case.first),
+            _enrolled(service, case.second),
+        )
+    except InputError:  # erased at this very moment
+        raise Problem("not-found", "one of this case's people is no longer enrolled") from None
+    if held and held.adding:
+        first = first._replace(attributes=service.gallery.attributes(first.id) | held.attributes)
+    comparisons = pictures.closest_pairs(first.templates, second.templates, case.flip)
+    first_images = held.templates.images if held else _kept_images(service, first.id)
+    second_images = _kept_images(service, second.id)
+    eyes = [
+        _outlined(service, [_at(first_images, each.first), _at(second_images, each.second)])
+        for each in comparisons
+    ]
+    size = max(service.gallery.size(), 1)
+    return page(
+        request,
+        "case",
+        case=case,
+        first=first,
+        second=second,
+        comparisons=list(zip(comparisons, eyes, strict=True)),
+        names=list(second.attributes | first.attributes),
+        size=size,
+        search_digits=case.strength - math.log10(size),
+    )
+
+
+@staff.post("/cases/{number}")
+def decide_on_page(
+    number: CaseNumber,
+    decision: Annotated[deciding.Decision, Form()],
+    service: Served,
+    caller: Caller,
+    keep: Annotated[Literal["first", "second"], Form()] = "second",
+) -> Response:
+    deciding.decide(service.ledger, caller.name, number, decision, keep == "first")
+    return _see(f"/cases/{number}")
+
+
+@staff.get("/person")
+def person_page(request: Request, service: Served, caller: Caller, id: str = "") -> Response:
+    person, eyes, own_cases = None, [], []
+    if id and are_ids([id]):
+        with suppress(NotEnrolledError):
+            person = Party(id, *service.registrar.view(caller.name, id), enrolled=True)
+            eyes = _outlined(service, _kept_images(service, id)[:_CAPTURES_SHOWN])
+        own_cases = service.ledger.read(lambda sql: cases.of_person(sql, id))
+    status = 404 if id and not (person or own_cases) else 200
+    return page(request, "person", status, id=id, person=person, eyes=eyes, cases=own_cases)
+
+
+@staff.get("/try")
+async def try_page(request: Request) -> Response:
+    return page(request, "try", eyes=[], answer=None)
+
+
+@staff.post("/try")
+async def try_image(
+    request: Request, image: list[UploadFile], service: Served, caller: Caller
+) -> Response:
+    registrar = service.registrar
+    eyes: list[tuple[reading.Reading, bytes | None]] = []
+    for upload in await uploads_of(Captures.model_validate({"image": image})):
+        readings = await asyncio.wrap_future(registrar.read(upload))
+        reading.require_few(len(eyes) + len(readings))
+        drawing = registrar.readers.submit(pictures.outlined_eyes, upload, registrar.target.encoder)
+        drawn = await asyncio.wrap_future(drawing)
+        eyes += ((each, _at(drawn, at)) for at, each in enumerate(readings))
+    if any(each.refusal for each, _ in eyes):
+        await run_in_threadpool(registrar.log, Act(caller.name, "identify", "unusable"))
+        return page(request, "try", 422, eyes=eyes, answer=None)
+    probes = reading.templates_of([each for each, _ in eyes])
+    answer = await answer_to(service, Search(caller.name, probes))
+    return page(request, "try", eyes=eyes, answer=answer)
+
+
+def _closed_page(request: Request, service: Service, case: Case) -> Response:
+    later, first = (
+        service.ledger.read(lambda sql: cases.listed(sql, "open", after, 1))  # noqa: B023
+        for after in (case.number, 0)
+    )
+    enrolled = case.first in service.gallery
+    following = next(iter(later or first), None)
+    return page(request, "closed", case=case, enrolled=enrolled, following=following)
+
+
+def _enrolled(service: Service, id: str) -> Party:
+    return Party(id, service.gallery.templates(id), service.gallery.attributes(id), enrolled=True)
+
+
+def _kept_images(service: Service, id: str) -> list[bytes | None]:
+    gallery = service.gallery
+    return list(map(gallery.image, gallery.captures(id))) if gallery.keeps_images else []
+
+
+def _outlined(service: Service, images: Sequence[bytes | None]) -> list[bytes | None]:
+    """Each kept image with its boundaries, drawn by the processes that encode."""
+    submit, encoder = service.registrar.readers.submit, service.registrar.target.encoder
+    futures = [submit(pictures.outlined_eyes, Upload(i), encoder) if i else None for i in images]
+    return [_at(future.result(), 0) if future else None for future in futures]
+
+
+def _at(pictures: Sequence[bytes | None] | None, position: int) -> bytes | None:
+    return pictures[position] if pictures and position < len(pictures) else None
+
+
+def _see(path: str) -> Response:
+    return RedirectResponse(path, 303)

@@ -1,0 +1,120 @@
+import functools
+import io
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, contextmanager
+
+import cv2
+import httpx
+import numpy as np
+import pytest
+
+import irisdex
+from irisdex import synthetic
+from irisdex.registrar import Registrar
+from irisdex.service import server
+from irisdex.service.settings import Settings
+from irisdex.service.state import Service
+from irisdex.service.tokens import ROLES, Tokens
+
+
+class Client(httpx.Client):
+    def __init__(self, url, token=None, **options):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        super().__init__(base_url=url, headers=headers, timeout=60, trust_env=False, **options)
+
+    def send_captures(self, route, *captures, **fields):
+        """Each capture is a file's bytes, or templates."""
+        files = [("image", (f"{at}.bin", as_file(each))) for at, each in enumerate(captures)]
+        return self.post(route if route[0] == "/" else f"/v1/{route}", files=files, data=fields)
+
+
+def as_file(capture):
+    if isinstance(capture, bytes):
+        return capture
+    irisdex.save(file := io.BytesIO(), capture)
+    return file.getvalue()
+
+
+class Site:
+    """A service in a thread of this process, with a token and a client for each role."""
+
+    def __init__(self, gallery, stack, **settings):
+        self.gallery, settings = gallery, Settings(port=0, **settings)
+        self.tokens = stack.enter_context(closing(Tokens(gallery.path)))
+        self.registrar = stack.enter_context(Registrar(gallery, jobs=1))
+        self.service = Service(self.registrar, self.tokens, settings)
+        listener = stack.enter_context(server.listen(settings))
+        self.url, self.port = server.url_of(listener, settings), listener.getsockname()[1]
+        running = server.create_server(self.service)
+        thread = threading.Thread(target=running.run, args=([listener],))
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, running, "should_exit", True)
+        self.client = lambda token=None: stack.enter_context(Client(self.url, token))
+        self.token = {role: self.tokens.add(f"the-{role}", role) for role in ROLES}
+        self.station, self.reviewer, self.admin = map(self.client, self.token.values())
+        self.stranger = self.client()
+
+    def events(self, **conditions):
+        return self.admin.get("/v1/audit", params={"size": 10_000} | conditions).json()["events"]
+
+
+@pytest.fixture(scope="session")
+def serving():
+    @contextmanager
+    def serve(gallery, **settings):
+        with gallery, ExitStack() as stack:
+            yield Site(gallery, stack, **settings)
+
+    return serve
+
+
+@pytest.fixture(scope="module")
+def site(serving, tmp_path_factory):
+    """Of a gallery that keeps its images. A module's tests share it."""
+    folder = tmp_path_factory.mktemp("site") / "gallery"
+    with serving(irisdex.Gallery.create(folder, keep_images=True)) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def eye():
+    """A generated eye's PNG."""
+
+    @functools.cache
+    def png(identity, capture=0, mirrored=False):
+        noise = np.random.default_rng(capture).normal(0, 5, (280, 320))
+        pixels = (synthetic.eye_image(identity, capture) + noise).clip(0, 255).astype(np.uint8)
+        return cv2.imencode(".png", np.fliplr(pixels) if mirrored else pixels)[1].tobytes()
+
+    return png
+
+
+@pytest.fixture(scope="session")
+def blank():
+    return cv2.imencode(".png", np.full((280, 320), 120, np.uint8))[1].tobytes()
+
+
+@pytest.fixture(scope="session")
+def connect():
+    return Client
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `irisdex ARGUMENTS` as a process of its own, which logs to `tmp_path / "log"`."""
+    with ExitStack() as stack:
+
+        def run(*arguments):
+            command = [sys.executable, "-m", "irisdex", *map(str, arguments), "--port", "0"]
+            log = stack.enter_context((tmp_path / "log").open("a"))
+            process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield run

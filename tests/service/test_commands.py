@@ -1,0 +1,174 @@
+"""`irisdex token`, `serve` and `demo --serve`, as processes that are stopped and killed."""
+
+import http.client
+import itertools
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from click.testing import CliRunner
+
+import irisdex
+from irisdex import synthetic
+from irisdex.cli import main
+from irisdex.gallery.ledger import Ledger
+from irisdex.registrar import audit, cases
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)))
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture
+def register(tmp_path):
+    """A new gallery's folder, and a station's token."""
+    path = tmp_path / "register"
+    return path, run("token", path, "add", "north-1", "--role", "station").stdout.strip()
+
+
+def url_of(process):
+    return re.search(r"https?://\S+", process.stdout.readline())[0]
+
+
+def test_tokens_are_added_listed_and_revoked(register, tmp_path):
+    path, token = register
+    assert re.fullmatch(r"irisdex_[\w-]{43}", token) and irisdex.Gallery.open(path).check()
+    for arguments, cause in (
+        (["add", "north-1", "--role", "admin"], "already"),
+        (["add", "=cmd", "--role", "admin"], "a token's name"),
+        (["add", "x"], "--role"),
+        (["add", "x", "--role", "admin", "--keep-images"], "keeps no images"),
+        (["revoke", "nobody"], "no token"),
+    ):
+        assert cause in run("token", path, *arguments, status=2).stderr
+    run("token", path, "revoke", "north-1")
+    assert run("token", path, "add", "north-1", "--role", "reviewer").stdout.strip() != token
+    listed = map(json.loads, run("token", path, "list", "--json").stdout.splitlines())
+    assert [(t["role"], bool(t["revoked"])) for t in listed] == [
+        ("station", True),
+        ("reviewer", False),
+    ]
+    run("token", tmp_path / "typo", "list", status=2)
+    assert not (tmp_path / "typo").exists()
+
+
+def test_serve_says_why_it_cannot_start(register, tmp_path, monkeypatch):
+    path, _ = register
+    assert "there is no gallery" in run("serve", tmp_path / "typo", status=2).stderr
+    assert "PEM certificate" in run("serve", path, "--tls-cert", __file__, status=2).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "cannot listen" in run("serve", path, "--port", port, status=2).stderr
+    monkeypatch.setitem(sys.modules, "python_multipart", None)
+    assert "'server' extra" in run("serve", path, status=2).stderr
+
+
+def test_the_registrar_and_tokens_need_no_extra():
+    script = "import sys, irisdex.registrar, irisdex.cli.token; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"fastapi", "starlette", "pydantic", "uvicorn", "prometheus_client"} & set(loaded)
+
+
+def test_dedupe_opens_each_case_once(register):
+    path, codes = register[0], synthetic.codes(3)
+    with irisdex.Gallery.open(path) as gallery:
+        gallery.add(["ada", "bob", "cy"], codes)
+        gallery.add("ada-2", synthetic.recapture(codes[0]))
+        assert "Opened 1 case" in run("dedupe", path, "--review").stderr
+        assert "Opened 0 cases" in run("dedupe", path, "--review").stderr
+        with closing(Ledger(gallery)) as ledger:
+            [case] = ledger.read(lambda sql: cases.listed(sql, "open", 0, 10))
+    assert (case.kind, case.first, case.second) == ("duplicate", "ada", "ada-2")
+
+
+@posix
+def test_over_tls_a_stop_finishes_the_request_under_way(register, start, eye, connect, tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("needs the openssl command, to make a certificate")
+    (path, token), key, certificate = register, tmp_path / "key.pem", tmp_path / "cert.pem"
+    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*making.split(), *files], check=True, capture_output=True)
+    process = start("serve", path, "-j", 1, "--tls-cert", certificate, "--tls-key", key)
+    url, trust = url_of(process), ssl.create_default_context(cafile=certificate)
+
+    reviewer = run("token", path, "add", "rita", "--role", "reviewer").stdout.strip()
+    with connect(url, verify=trust) as browser:
+        cookie = browser.post("/sign-in", data={"token": reviewer}).headers["set-cookie"]
+    assert cookie.startswith("__Host-") and "; Secure" in cookie
+
+    form = httpx.Request("POST", url, data={"id": "private-id"}, files={"image": eye(0)})
+    headers = {**form.headers, "Authorization": f"Bearer {token}", "Expect": "100-continue"}
+    station = http.client.HTTPSConnection("127.0.0.1", form.url.port, context=trust, timeout=60)
+    station.request("POST", "/v1/enroll", headers=headers)
+    assert b" 100 " in station.sock.recv(100)
+    os.killpg(process.pid, signal.SIGTERM)  # as systemd does: its workers get it too
+    with suppress(ConnectionError):
+        while True:
+            socket.create_connection(("127.0.0.1", form.url.port)).close()
+            threading.Event().wait(0.02)
+    station.send(form.read())
+    assert station.getresponse().status == 201
+    station.close()
+    assert process.wait(60) == 0
+    assert list(irisdex.Gallery.open(path)) == ["private-id"]
+    log = (tmp_path / "log").read_text()
+    assert "north-1 enroll 201" in log and "private-id" not in log and token not in log
+
+
+@posix
+def test_every_enrolment_that_was_answered_survives_a_kill(register, start, connect):
+    (path, token), codes = register, synthetic.codes(400)
+    process = start("serve", path, "-j", 1)
+    url, numbers, answered = url_of(process), itertools.count(), []
+
+    def station():
+        with connect(url, token) as client, suppress(httpx.TransportError):
+            for number in numbers:
+                answer = client.send_captures("enroll", codes[number], id=f"p{number}")
+                assert answer.status_code == 201
+                answered.append(f"p{number}")
+                if len(answered) >= 40:
+                    process.kill()
+
+    with ThreadPoolExecutor(8) as pool:
+        for future in [pool.submit(station) for _ in range(8)]:
+            future.result()
+    with irisdex.Gallery.open(path) as gallery, closing(Ledger(gallery)) as ledger:
+        assert gallery.check() and len(answered) >= 40 and set(answered) <= set(gallery)
+        assert set(answered) <= {id for event in audit.events(ledger) for id in event.people}
+
+
+@posix
+def test_the_demo_says_how_to_try_it_and_leaves_nothing(start, connect):
+    if not shutil.which("curl"):
+        pytest.skip("needs curl")
+    process = start("demo", "--serve", "--people", 4)
+    text = "".join(itertools.takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+    assert "3 cases" in text
+    curl = shlex.split(re.search("curl .*", text)[0])
+    answer = json.loads(subprocess.check_output([*curl, "--silent", "--noproxy", "*"]))
+    assert [match["id"] for match in answer["matches"]] == ["person-01"]
+    url, token = re.search(r"Open (\S+) .*\n +(\S+)", text).groups()
+    with connect(url, follow_redirects=True) as browser:
+        assert "3 open cases" in browser.post("/sign-in", data={"token": token}).text
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 0
+    assert not Path(curl[-2].removeprefix("image=@")).parent.exists()
