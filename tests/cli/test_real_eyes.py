@@ -49,3 +49,12 @@ def test_no_subject_alone_is_taken_for_a_wrong_folder(data):
         own = templates[ids == person]
         samples = sources.Samples(own, [str(person)] * len(own), own.names, in_set=True)
         assert sources.LayoutGuard([]).screen(samples) == ({}, [])
+
+
+def test_a_person_from_a_mirroring_sensor_is_a_duplicate(run, data, gallery):
+    run("enroll", gallery, data / "casia-lamp-hard/030", "--id", "lamp")
+    again = data / "casia-interval/164/L/S1164L01.jpg"
+    [record] = run("enroll", gallery, again, "--check-duplicates", "--json", status=3).records
+    assert [(m["id"], m["eye"], m["flip"]) for m in record["matches"]] == [
+        ("lamp", "R", "mirrored")
+    ]
