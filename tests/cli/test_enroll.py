@@ -81,6 +81,7 @@ def test_one_folder_too_low(run, tree, codes, gallery):
     assert not gallery.exists()
     run("enroll", gallery, root / "p0", "--id", "ada")
     assert people(gallery) == {"ada": 4}
+    assert irisdex.Gallery.open(gallery).templates("ada").eyes == ("L", "L", "R", "R")
 
 
 @pytest.mark.parametrize(

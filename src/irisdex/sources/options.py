@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from irisdex._checks import whole
 from irisdex.errors import InputError
 from irisdex.formats.masks import MaskRule
-from irisdex.sources.naming import Pattern, each_from_folders, from_folders
+from irisdex.sources.naming import EYE_FOLDERS, Pattern, each_from_folders, from_folders
 from irisdex.sources.records import Entry
 from irisdex.templates import eye_label
 
@@ -64,6 +64,8 @@ class Options:
         person, eye = from_folders(name)
         if of_file and "/" not in name:
             person = PurePosixPath(name).stem  # whereas a name in a set may lack its extension
+        if self.id is not None and eye is None and "/" in name:  # the source is the person's folder
+            eye = EYE_FOLDERS.get(person.lower())
         if self._pattern is not None:
             try:
                 person, stated_eye = self._pattern(name)
