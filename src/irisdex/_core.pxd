@@ -10,7 +10,7 @@ cdef class Buffer:
     cdef Py_buffer view
 
 
-cdef class Batch:
+cdef class HeldTemplates:
     cdef irisdex_templates c
     cdef Buffer codes, masks
 

@@ -65,7 +65,7 @@ cdef Buffer numbers(values, Py_ssize_t count=-1):
     return Buffer(np.ascontiguousarray(values, np.uint64), 8 * count)
 
 
-cdef class Batch:
+cdef class HeldTemplates:
     """`Templates` as C sees them."""
 
     def __cinit__(self, templates):
@@ -229,7 +229,7 @@ cdef class Index:
         return irisdex_index_slots(self.handle)
 
     def add(self, ids, templates):
-        cdef Batch batch = Batch(templates)
+        cdef HeldTemplates batch = HeldTemplates(templates)
         slots = np.empty(batch.c.count, np.uint64)
         cdef Buffer owners = numbers(ids, batch.c.count), out = Buffer(slots)
         self.begin_writing()
@@ -339,7 +339,7 @@ cdef class Index:
         return (<char *>&model)[:sizeof(model)]
 
     def search(self, probes, Options options not None, bint ranked=False):
-        cdef Batch batch = Batch(probes)
+        cdef HeldTemplates batch = HeldTemplates(probes)
         cdef Call call = Call(options)
         if options.groups is not None and <size_t>options.groups.view.len != 8 * batch.c.count:
             raise errors.InputError("expected one group for each probe")
@@ -393,7 +393,7 @@ def use_kernel(name):
 
 
 def find_flaws(templates):
-    cdef Batch batch = Batch(templates)
+    cdef HeldTemplates batch = HeldTemplates(templates)
     flaws = np.empty(batch.c.count, np.uint8)
     cdef Buffer out = Buffer(flaws)
     with nogil:
@@ -403,7 +403,7 @@ def find_flaws(templates):
 
 
 def checksums(templates):
-    cdef Batch batch = Batch(templates)
+    cdef HeldTemplates batch = HeldTemplates(templates)
     sums = np.empty(batch.c.count, np.uint32)
     cdef Buffer out = Buffer(sums)
     with nogil:
@@ -417,7 +417,7 @@ def flaw_message(uint8_t flaw):
 
 
 def compare(probes, references, options):
-    cdef Batch first = Batch(probes), second = Batch(references)
+    cdef HeldTemplates first = HeldTemplates(probes), second = HeldTemplates(references)
     cdef Call call = Call(options)
     table = np.empty((first.c.count, second.c.count), COMPARISON)
     cdef Buffer out = Buffer(table)
@@ -428,7 +428,7 @@ def compare(probes, references, options):
 
 
 def model_compare(probes, references, encoder, options):
-    cdef Batch first = Batch(probes), second = Batch(references)
+    cdef HeldTemplates first = HeldTemplates(probes), second = HeldTemplates(references)
     cdef Kind kind = Kind(probes.shape, encoder, None)
     cdef Call call = Call(options)
     table = np.empty((first.c.count, second.c.count), COMPARISON)
@@ -444,7 +444,7 @@ def model_compare(probes, references, encoder, options):
 
 def second_look(probes, references, shifts):
     """The `agreement` and `strength` of each probe with the reference at its own position."""
-    cdef Batch first = Batch(probes), second = Batch(references)
+    cdef HeldTemplates first = HeldTemplates(probes), second = HeldTemplates(references)
     cdef Kind kind = Kind(probes.shape, probes.encoder, None)
     cdef Buffer near = Buffer(np.broadcast_to(shifts, first.c.count).astype(np.int32))
     looks = np.empty(first.c.count, [("agreement", float), ("strength", float)])
@@ -501,7 +501,7 @@ cdef tuple items_for(Kind kind, irisdex_templates *templates, const uint64_t *id
 
 def make_items(templates, ids, slots, planes, sketch=None):
     cdef Kind kind = Kind(templates.shape, templates.encoder, sketch)
-    cdef Batch batch = Batch(templates)
+    cdef HeldTemplates batch = HeldTemplates(templates)
     cdef Buffer owners = numbers(ids, batch.c.count)
     return items_for(kind, &batch.c, <uint64_t *>owners.view.buf, slots, planes)
 

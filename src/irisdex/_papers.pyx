@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from irisdex._capi cimport irisdex_options, irisdex_status, irisdex_templates
-from irisdex._core cimport Batch, Buffer, Call, check
+from irisdex._core cimport HeldTemplates, Buffer, Call, check
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def bloom_layout(shape, uint32_t width, uint32_t height):
 
 
 def bloom_transform(templates, uint32_t width, uint32_t height, int32_t shift):
-    cdef Batch batch = Batch(templates)
+    cdef HeldTemplates batch = HeldTemplates(templates)
     filters = np.empty((batch.c.count, *bloom_layout(templates.shape, width, height)), np.uint64)
     cdef Buffer out = Buffer(filters)
     with nogil:
@@ -125,7 +125,7 @@ cdef class Sorted:
         return irisdex_sorted_size(self.handle)
 
     def put(self, slots, templates):
-        cdef Batch batch = Batch(templates)
+        cdef HeldTemplates batch = HeldTemplates(templates)
         cdef Buffer places = Buffer(slots, 8 * batch.c.count)
         self.enter(-1)
         with nogil:
@@ -144,7 +144,7 @@ cdef class Sorted:
         check(status)
 
     def search(self, probes, tolerances, ceilings, bint eager, size_t keep, options):
-        cdef Batch batch = Batch(probes)
+        cdef HeldTemplates batch = HeldTemplates(probes)
         cdef Call call = Call(options)
         cdef irisdex_exclusion rule = irisdex_exclusion(NULL, NULL, eager)
         cdef Buffer relative, absolute
