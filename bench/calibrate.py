@@ -85,12 +85,7 @@ class Autocorrelations:
         across = [self._at(row * cols) * np.sqrt(2 / (1 - row / rows)) for row in apart]
         self.along, self.across = np.transpose(along), np.transpose(across)
 
-        redundancy = 1 + np.square(self.along).sum(axis=1)
-        lasting = [
-            [self._agreement(down + columns * n // 6, redundancy) for n in (3, 4, 5)]
-            for down, columns in ((0, cols // 2), (2 * cols, cols // 8))
-        ]
-        self.flat = np.min(lasting, axis=1).max(axis=0).clip(0)
+        self.flat = np.maximum(self._lasting(0, cols // 2), self._lasting(2 * cols, cols // 8))
 
     def _counts(self, lag):
         both = self._masks[:, lag:] & self._masks[:, :-lag]
@@ -101,9 +96,13 @@ class Autocorrelations:
         overlap, differing = self._counts(lag)
         return (overlap - 2 * differing - overlap * self.bias**2) / self._usable
 
-    def _agreement(self, lag, redundancy):
-        overlap, differing = self._counts(lag)
-        return 1 - 2 * differing / overlap - np.sqrt(redundancy / overlap)
+    def _lasting(self, down, columns):
+        counts = [list(self._counts(down + columns * sixths // 6)) for sixths in (3, 4, 5)]
+        overlap, differing = np.swapaxes(counts, 0, 1)
+        agreement = 1 - 2 * differing / overlap
+        error = np.sqrt((1 + np.square(self.along).sum(axis=1)) / overlap)
+        stripes = (np.abs(agreement) - 3 * error).mean(axis=0)
+        return np.maximum((agreement - error).min(axis=0), stripes).clip(0)
 
 
 def standardised(found, a, b, rows, columns):

@@ -61,6 +61,21 @@ def test_degenerate_codes_are_refused(kind, shape):
     assert all(reasons(Templates(codes, sector_masks(shape, 0.2))))
 
 
+@pytest.mark.parametrize("shape", [(20, 512), (8, 256), (2, 64)])
+@pytest.mark.parametrize("hidden", [0, 0.6, 0.85])
+def test_patterned_codes_that_pass_do_not_match_one_another(shape, hidden):
+    rng = np.random.default_rng(0)
+    model = irisdex.ImpostorModel.fit(Templates(rng.random((100, *shape)) < 0.5))
+    masks = np.broadcast_to(np.arange(shape[1]) >= hidden * shape[1], (COUNT, *shape))
+    tried = 0
+    for kind in KINDS:
+        codes = Templates(degenerate(kind, shape) ^ (rng.random(masks.shape) < 0.15), masks)
+        passed = codes[np.setdiff1d(np.arange(COUNT), list(irisdex.flaws(codes)))]
+        assert np.triu(model.strengths(passed, passed), 1).max(initial=0) < 6.5, kind
+        tried += len(passed)
+    assert tried > COUNT
+
+
 def test_a_flat_texture_under_a_real_filter_is_refused():
     """A lid's edge and some shading, the same at every radius, with a little sensor noise."""
     rng = np.random.default_rng(0)

@@ -41,19 +41,21 @@ static void correlate_across(const excerpt *code, ix_ring ring, float out[IX_LAG
     }
 }
 
-/* The least agreement, less one standard error, at 3, 4 and 5 sixths of `columns` past `down`. */
+/* The agreement that lasts to 3, 4 and 5 sixths of `columns` past `down`: the least of the three,
+ * less one standard error. Stripes agree or disagree by turns, so their average size counts too. */
 static double lasting_agreement(const excerpt *code, uint32_t down, uint32_t columns,
                                 double redundancy) {
-    double least = 1;
-    for (uint32_t sixths = 3; sixths <= 5 && least > 0; sixths++) {
+    double least = 1, stripes = 0;
+    for (uint32_t sixths = 3; sixths <= 5; sixths++) {
         uint32_t lag = down + columns * sixths / 6;
         if (lag == down || lag >= code->bits / 2) return 0;
         ix_count count = code->kernel->count_lagged(code->rows, code->rows, lag, code->bits);
-        double overlap = IX_MAX(count.overlap, 1);
+        double overlap = IX_MAX(count.overlap, 1), error = sqrt(redundancy / overlap);
         double agreement = (count.overlap - 2.0 * count.differing) / overlap;
-        least = fmin(least, agreement - sqrt(redundancy / overlap));
+        least = fmin(least, agreement - error);
+        stripes += (fabs(agreement) - 3 * error) / 3;
     }
-    return fmax(least, 0);
+    return fmax(fmax(least, stripes), 0);
 }
 
 /* No filter spans these lags. A patch's go two rows down, as encoders interleave two filters. */

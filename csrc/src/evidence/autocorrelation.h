@@ -8,7 +8,7 @@
  *     variance = 0.25 * redundancy / bits
  *
  * A code's flat share is the part of it that is constant over long stretches, as under a lid or a
- * glare. Two codes' flat parts are taken to lie in the same place.
+ * glare, or that repeats as stripes do. Two codes' flat parts are taken to coincide.
  *
  * The redundancy, the number of bits that are worth one independent bit, is the sum of
  * r_a(lag) * r_b(lag) over all lags (Bartlett's formula). It is taken as the sum along the rows
