@@ -3,13 +3,13 @@
     python bench/calibrate.py fit irisdex-phase-2       # prints its row of calibration.c
     python bench/calibrate.py check irisdex-phase-2 --part aside
 
-The impostors are taken under several conditions: each set alone, all pooled, and simulated poor
-sensors; with masks, with one side's removed and with both removed; and at the usual shift range, at
-none and at twice the usual.
+The impostors are taken under several conditions: each set alone and all pooled, with masks, with
+one side's removed and with both removed; simulated poor sensors, with masks; and each of these at
+the usual shift range, at none and at twice the usual.
 
 `fit` uses the tuning people. Each curve (see csrc/src/evidence/model.h) is the lowest that covers
-every condition as far out as that has enough pairs, and has at least the spread and the tail of the
-pooled pairs. The tail then gets a safety margin.
+every condition as far out as that has enough pairs, and has at least the spread of each set and the
+tail of the pooled pairs. The tail then gets a safety margin.
 
 `check` counts false matches at every rate that promises at least one. It fails if the pooled pairs
 have more than promised, or one set has more by over two standard errors.
@@ -32,7 +32,10 @@ import irisdex
 from irisdex import ImpostorModel, Templates, _core
 
 LEAST_PAIRS = 30
+LEAST_POINTS = 12  # for a set to show a spread of its own
+LEAST_TRIES = 4
 TAIL_MARGIN = 0.007
+LID_MARGIN = 1.3  # on the spare rows' offset, for very narrow eyes without masks
 SHIFT_RATES = np.arange(0.08, 0.5, 0.01)
 LEVELS = np.arange(1, 9)  # strengths that are checked
 LAGS = 16
@@ -54,13 +57,15 @@ def populations(encoder, part, cache):
 
 def comparisons(eyes):
     """Blocks of pairs: (masks, max_shift, rows, columns, which pairs are in each condition)."""
-    usual = eyes.templates.max_shift
+    usual, simulated = eyes.templates.max_shift, len(set(eyes.sets)) == 1
     # To save time, the rarer conditions take only every so many probes.
     steps = {usual: (1, 5, 2), 0: (3, 10, 5), 2 * usual: (6, 20, 12)}
     for max_shift, each_step in steps.items():
         for masks, step in zip(MASKS, each_step, strict=True):
+            if simulated and masks != "both":
+                continue  # They paint the same lids on every eye, which only a mask hides.
             for rows, columns, chosen in impostor_pairs.blocks(eyes, step):
-                if len(set(eyes.sets)) == 1:
+                if simulated:
                     del chosen["pooled"]
                 pairs = {Condition(name, masks, max_shift): each for name, each in chosen.items()}
                 yield masks, max_shift, rows, columns, pairs
@@ -163,20 +168,23 @@ def measure_quantiles(eyes, threads):
     ]
 
 
-def z_of(chance, max_shift, shift_rate):
+def z_of(chance, max_shift, shift_rate, least_tries):
     """The z at one shift that gives this chance at the best of all shifts."""
 
     def excess(z):
-        tries = 1 + 2 * max_shift * min(1, shift_rate * max(z, 1))
+        tries = max(1 + 2 * max_shift * min(1, shift_rate * max(z, 1)), least_tries)
         return -np.expm1(tries * norm.logcdf(z)) / chance - 1
 
     return brentq(excess, 0, 12, xtol=1e-4)
 
 
-def points(quantiles, shift_rate):
+def points(quantiles, shift_rate, least_tries=1):
     """The z and the value of every quantile of these conditions."""
     pairs = [(key.max_shift, *point) for key, each in quantiles.items() for point in each]
-    zs = {where: z_of(*where, shift_rate) for where in {(p, shift) for shift, p, _ in pairs}}
+    zs = {
+        where: z_of(*where, shift_rate, least_tries)
+        for where in {(p, shift) for shift, p, _ in pairs}
+    }
     return np.transpose([(zs[share, shift], value) for shift, share, value in pairs])
 
 
@@ -193,8 +201,13 @@ def best_curve(quantiles, shift_rate):
 def covering_curve(quantiles, shift_rate):
     """The curve is linear in (centre, spread, spread * tail), so a linear program finds it."""
     pooled = {key: each for key, each in quantiles.items() if key.eyes == "pooled"}
-    (_, least_spread, least_tail), _ = best_curve(pooled, shift_rate)
-    z, values = points(quantiles, shift_rate)
+    least_tail = best_curve(pooled, shift_rate)[0][2]
+    least_spread = 0
+    for eyes, masks in {(key.eyes, key.masks) for key in quantiles}:
+        z, values = points(those(quantiles, masks, eyes=eyes), shift_rate).reshape(2, -1)
+        if len(z) >= LEAST_POINTS:
+            least_spread = max(least_spread, np.polyfit(z + least_tail * z * z, values, 1)[0])
+    z, values = points(quantiles, shift_rate, LEAST_TRIES)
     centre, spread, curving = linprog(
         np.vander([2.5, 4.5, 6.5], 3, increasing=True).sum(axis=0),
         np.vstack([-np.vander(z, 3, increasing=True), [0, least_tail, -1]]),
@@ -250,7 +263,7 @@ def fit(encoder, cache, threads):
     print_entry(encoder, standard, plain, 0.5 * spare_rows_of(eyes).mean())
 
 
-def print_entry(encoder, standard, plain, offset):
+def print_entry(encoder, standard, plain, spare_similarity):
     usual = those(standard, "both", eyes="pooled")
     shift_rate = min(SHIFT_RATES, key=lambda rate: best_curve(usual, rate)[1])
     curves = {
@@ -261,7 +274,7 @@ def print_entry(encoder, standard, plain, offset):
     }
     print(f"    [IX_{encoder.removeprefix('irisdex-').upper().replace('-', '_')}] = {{")
     print(f"        .shift_rate = {shift_rate:.2f},")
-    print(f"        .unmasked_offset = {offset:.4g},")
+    print(f"        .unmasked_offset = {LID_MARGIN * spare_similarity:.4g},")
     for name, curve in curves.items():
         print(f"        .{name} = {{{', '.join(f'{figure:.4g}' for figure in curve)}}},")
     print("    },")

@@ -65,7 +65,9 @@ def test_a_pattern_that_one_sensor_of_several_leaves_is_allowed_for(share):
     assert_rate_is_kept(ImpostorModel.fit(gallery), patterned[count:], gallery)
 
 
-@pytest.mark.parametrize(("shared", "size"), [(0.1, 5), (0.2, 12), (0.2, 300), (0.35, 9), (0.45, 30)])
+@pytest.mark.parametrize(
+    ("shared", "size"), [(0.1, 5), (0.2, 12), (0.2, 300), (0.35, 9), (0.45, 30)]
+)
 @pytest.mark.parametrize("kind", ["independent", "doubled rows"])
 def test_a_pattern_that_all_codes_share_is_allowed_for(kind, shared, size):
     codes = foreign(kind, 800, shared=shared)

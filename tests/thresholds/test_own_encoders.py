@@ -48,7 +48,8 @@ def test_strengths_and_quantiles_are_about_right_in_the_bulk(codes, max_shift):
     model = ImpostorModel.fit(codes)
     strengths = impostors(model.strengths(codes, codes, max_shift=max_shift))
     scores = impostors(irisdex.compare(codes, codes, max_shift).scores)
-    assert 0.02 < np.mean(strengths >= 1) <= 0.1
+    least = 0.005 if max_shift == 0 else 0.02  # one shift counts as several tries
+    assert least < np.mean(strengths >= 1) <= 0.1
     assert 0.03 < np.mean(scores <= model.quantile(0.1, max_shift=max_shift)) < 0.3
 
 
@@ -67,6 +68,28 @@ def test_a_pair_at_the_threshold_is_ordinarily_strong_enough(codes):
     below = scores <= model.threshold(1e-10)
     assert 0 < below.mean() < 1
     assert np.mean(strengths[below] >= 10) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("encoder", "usual", "strict"),
+    [
+        ("irisdex-phase-1", 0.403, 0.374),
+        ("irisdex-log-gabor-1", 0.372, 0.332),
+        ("irisdex-wavelet-1", 0.403, 0.374),
+    ],
+)
+def test_the_first_encoders_keep_the_margin_of_release_0_1(images, encoder, usual, strict):
+    one = irisdex.encode(images[0], encoder)
+    gallery = enrolled(one)
+    thresholds = gallery.threshold, gallery.threshold_for(false_match_rate=1e-10)
+    assert thresholds == pytest.approx((usual, strict), abs=0.0015)
+
+    probes = synthetic.recapture(one[[0] * 100], distance=np.linspace(0.3, 0.44, 100))
+    results, scores = gallery.identify(probes), irisdex.compare(probes, one).scores[:, 0]
+    above = np.flatnonzero(scores > gallery.threshold + 1e-4)
+    assert any(results)
+    assert not any(results[at] for at in above)
+    assert any(results.possible[at] for at in above)
 
 
 @pytest.mark.parametrize("stripped", [1, 4, EYES // 2])

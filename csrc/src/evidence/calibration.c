@@ -14,40 +14,57 @@ static const calibration CALIBRATIONS[IX_ENCODERS] = {
     [IX_PHASE_1] = {
         .shift_rate = 0.13,
         .unmasked_offset = 0,
-        .masked = {0.2901, 1.238, 0.007},
-        .unmasked = {0.1981, 1.242, 0.007591},
-        .threshold = {0.0003489, 0.01382, 0.008716},
+        .masked = {0.04642, 1.287, 0.007},
+        .unmasked = {0.1237, 1.261, 0.007591},
+        .threshold = {0.0003057, 0.01383, 0.008716},
         .typical = {0.001022, 0.0128, 0.005281},
     },
     [IX_LOG_GABOR_1] = {
         .shift_rate = 0.10,
         .unmasked_offset = 0,
-        .masked = {0.4799, 1.418, 0.007},
-        .unmasked = {0.5008, 1.404, 0.0134},
-        .threshold = {0.01009, 0.01706, 0.0409},
+        .masked = {0.3104, 1.446, 0.007},
+        .unmasked = {0.4211, 1.417, 0.0134},
+        .threshold = {0.00732, 0.01752, 0.0409},
         .typical = {0.002744, 0.01766, 0.02862},
     },
     [IX_WAVELET_1] = {
         .shift_rate = 0.15,
         .unmasked_offset = 0,
-        .masked = {0.2517, 1.248, 0.007},
-        .unmasked = {0.1995, 1.25, 0.007},
-        .threshold = {0.006622, 0.01265, 0.02102},
+        .masked = {0.09779, 1.288, 0.007},
+        .unmasked = {0.1321, 1.262, 0.007},
+        .threshold = {0.002294, 0.01371, 0.02102},
         .typical = {0.001936, 0.0123, 0.01977},
     },
-    [IX_PHASE_2] = {0.23, 0.0652, {0.3, 1.45, 0.01}, {0.3, 1.45, 0.02}, {0.002, 0.0117, 0.012}, {0.001, 0.0115, 0}},
+    [IX_PHASE_2] = {
+        .shift_rate = 0.22,
+        .unmasked_offset = 0.08478,
+        .masked = {0.3567, 1.505, 0.007},
+        .unmasked = {0.318, 1.601, 0.007},
+        .threshold = {0.002164, 0.01263, 0.01411},
+        .typical = {0.001275, 0.01111, 0},
+    },
+};
+
+#define LEAST_TRIES 4
+
+/* The first encoders keep no record of the capture, so dirt that two captures share passes for
+ * iris, and only a wide margin keeps such strangers apart. These curves give the thresholds that
+ * release 0.1.0 gave real galleries, and no match of theirs may be weaker. */
+static const ix_curve WIDE_MARGINS[IX_ENCODERS] = {
+    [IX_PHASE_1] = {0.0024, 0.016, 0.019},
+    [IX_LOG_GABOR_1] = {0.007, 0.02, 0.027},
+    [IX_WAVELET_1] = {0.0018, 0.016, 0.02},
 };
 
 /* The constants cover the variety of real eyes. A code this much worse did not come from one. */
 #define UNLIKE_REAL_EYES 1.4
 
-static ix_curve curve_for(const calibration *own, const ix_model *model,
-                          const ix_autocorrelation *code) {
-    ix_curve usual = own->threshold;
-    if (code->unmasked) usual.centre += own->unmasked_offset;
+static double at_far_z(ix_curve curve) { return ix_curve_at(curve, IX_FAR_Z); }
+
+static ix_curve curve_for(const ix_model *model, ix_curve usual, const ix_autocorrelation *code) {
+    if (code->unmasked) usual.centre += model->unmasked_offset;
     ix_curve its_own = ix_own_kind_curve(model, code);
-    bool unlike = ix_curve_at(its_own, IX_FAR_Z) > UNLIKE_REAL_EYES * ix_curve_at(usual, IX_FAR_Z);
-    return unlike ? its_own : usual;
+    return at_far_z(its_own) > UNLIKE_REAL_EYES * at_far_z(usual) ? its_own : usual;
 }
 
 irisdex_status ix_calibrated_model(ix_encoder encoder, const irisdex_templates *sample,
@@ -61,14 +78,18 @@ irisdex_status ix_calibrated_model(ix_encoder encoder, const irisdex_templates *
                       .unmasked_offset = own->unmasked_offset,
                       .usual_deviation = own->typical.spread / own->masked.spread,
                       .shift_rate = own->shift_rate,
+                      .least_tries = LEAST_TRIES,
+                      .capped = WIDE_MARGINS[encoder].spread > 0,
                       .typical = own->typical};
     IX_TRY(ix_shape_of(sample, &out->shape));
 
-    ix_curve curves[IRISDEX_SAMPLE] = {own->threshold};
+    ix_curve wide = WIDE_MARGINS[encoder];
+    ix_curve usual = at_far_z(wide) > at_far_z(own->threshold) ? wide : own->threshold;
+    ix_curve curves[IRISDEX_SAMPLE] = {usual};
     for (size_t i = 0; i < sample->count; i++) {
         ix_autocorrelation code;
         ix_autocorrelate(kernel, &out->shape, ix_template(sample, &out->shape, i), &code);
-        curves[i] = curve_for(own, out, &code);
+        curves[i] = curve_for(out, usual, &code);
     }
     ix_set_groups(out, curves, IX_MAX(sample->count, 1));
     return IRISDEX_OK;

@@ -51,5 +51,9 @@ ix_evidence ix_weigh(const ix_judge *judge, ix_probe *probe, ix_rows stored,
     double strength = apparent_strength(judge, &pair);
     /* A strength grows about as the square of the agreement. */
     double own = strength > LEAST_SUSPECT ? ix_own_share(judge->model.encoder, &pair) : 1;
-    return (ix_evidence){ix_round_strength(strength * own * own), ix_round_strength(strength)};
+    double most = judge->model.capped
+                      ? ix_threshold_strength(&judge->model, pair.best.score, probe->max_shift)
+                      : INFINITY;
+    return (ix_evidence){ix_round_strength(fmin(strength * own * own, most)),
+                         ix_round_strength(strength)};
 }

@@ -54,6 +54,7 @@ static double chance_of(const ix_model *model, ix_curve curve, double score, uin
     double at_one_shift = erfc(z / sqrt(2)) / 2;
     double shifts = fmin(2.0 * max_shift + 1, model->shape.cols);
     double tries = 1 + (shifts - 1) * fmin(1, model->shift_rate * fmax(z, 1));
+    tries = fmax(tries, model->least_tries);
     if (at_one_shift < 1e-9) return tries * at_one_shift;
     return 1 - pow(1 - at_one_shift, tries);
 }
@@ -139,7 +140,9 @@ irisdex_status ix_model_threshold(const ix_model *model, double rate, uint32_t m
 }
 
 double ix_model_quantile(const ix_model *model, double share, uint32_t max_shift) {
-    return highest_score(model, &(ix_group){1, model->typical}, 1, share, max_shift);
+    ix_model without_margin = *model;
+    without_margin.least_tries = 1;
+    return highest_score(&without_margin, &(ix_group){1, model->typical}, 1, share, max_shift);
 }
 
 double ix_allowed_rate(const irisdex_options *options, double comparisons) {

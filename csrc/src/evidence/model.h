@@ -51,9 +51,11 @@ typedef struct {
     ix_curve masked, unmasked; /* of (similarity - mean) / deviation */
     double least_spread;       /* of any pair's similarity */
     double eyelid_spread;      /* that a pair without masks is widened towards; may be 0 */
-    double unmasked_offset;    /* the most that rows which are meant to be hidden can add */
+    double unmasked_offset;    /* what rows and lids that are meant to be hidden can add */
     double usual_deviation;    /* the average of the pairs that the curves were fitted to */
     double shift_rate;         /* how quickly the similarity changes from one shift to the next */
+    double least_tries;        /* however few the shifts: what eyes share lies at shift 0 */
+    bool capped;               /* no match is stronger than ix_threshold_strength: calibration.c */
 
     ix_group groups[IX_GROUPS];
     ix_curve typical; /* of the similarity of most impostors, without any safety margin */
