@@ -154,6 +154,11 @@ def test_erasing_from_the_command_line_leaves_the_events_alone(registrar, refuse
     assert [(e.actor, e.people) for e in registrar.events(action="erase")] == [("(local)", [None])]
 
 
+def test_moving_to_another_gallery_leaves_no_trace(registrar, refused):
+    registrar.gallery.move(ADA, irisdex.Gallery())
+    assert not traces(registrar.gallery.path, ADA, NEW, *HELD)
+
+
 def test_no_stale_copy_of_an_id_stays_in_a_large_ledger(registrar):
     chance = random.Random(0)
     ids = [f"person-{at}-{'x' * chance.randrange(300)}." for at in range(1500)]

@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 from concurrent.futures import BrokenExecutor
 
 import cv2
@@ -77,6 +76,19 @@ def test_searches_are_one_batch_with_the_answers_of_lone_calls(registrar):
     assert [event.people for event in registrar.events()] == people
 
 
+def test_searches_stop_while_they_cannot_be_logged_and_no_event_is_lost(registrar, monkeypatch):
+    def full(*acts):
+        raise irisdex.GalleryError("the disk is full")
+
+    registrar.gallery.add("ada", EYES[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(registrar.ledger, "log", full)
+        errors = [registrar.search([Search(f"s{n}", AGAIN[0])])[0].exception() for n in range(3)]
+    assert [bool(error) for error in errors] == [False, True, True]
+    results(registrar.search([Search("s3", AGAIN[0])]))
+    assert [event.actor for event in registrar.events()] == ["s0", "s3"]
+
+
 def test_a_strict_filter_does_not_lower_the_strength_that_a_match_needs(registrar):
     gallery, crowd = registrar.gallery, synthetic.codes(5000, seed=2)
     gallery.add([f"p{at}" for at in range(5000)], crowd)
@@ -138,7 +150,6 @@ def test_files_are_read_in_workers_which_are_replaced_if_they_die(registrar):
     assert flat.template is None and flat.refusal
     assert isinstance(registrar.read(saved(EYES)).exception(), TooManyEyesError)
 
-    worker = registrar.readers.submit(os.getpid).result()
-    dying = registrar.readers.submit(os.kill, worker, signal.SIGKILL)
+    dying = registrar.readers.submit(os._exit, 1)
     assert isinstance(dying.exception(), BrokenExecutor)
     assert len(registrar.read(saved(EYES[:2])).result()) == 2

@@ -2,6 +2,7 @@
 
 import http.client
 import logging
+import os
 import re
 import tempfile
 import threading
@@ -72,7 +73,7 @@ def test_a_token_is_stored_hashed_and_ends_when_revoked(site):
     assert client.get("/v1/people").status_code == 200
     files = list((site.gallery.path / "service").iterdir())
     assert not any(token[8:30].encode() in path.read_bytes() for path in files)
-    assert not any(path.stat().st_mode & 0o077 for path in files)
+    assert os.name != "posix" or not any(path.stat().st_mode & 0o077 for path in files)
     assert site.client(token[:-1]).get("/v1/people").status_code == 401
     site.tokens.revoke("short-lived")
     answer = client.get("/v1/people")

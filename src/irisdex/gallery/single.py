@@ -377,6 +377,9 @@ class Gallery(BaseGallery):
             raise InputError(f"expected another open Gallery, got {to!r:.80}")
         with self._changing() as source, to._changing() as target:
             records.move(source, check_id(id), target, id if new is None else check_id(new), keep)
+        with ledger.existing(self) as kept:
+            if kept:
+                kept.erased([id], enrolled=True)
 
     @contextmanager
     def _changing(self, templates: Templates | None = None) -> Iterator[Store]:

@@ -1,12 +1,14 @@
-"""Reading the audit log."""
+"""Reading the audit log, and writing it behind the searches."""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from irisdex.gallery.ledger import Ledger, find_subjects
+from irisdex.gallery.ledger import Act, Ledger, find_subjects
 
 # Writers wait while the log is read, so it is read in short steps.
 _EVENTS_A_STEP, _SCANNED_A_STEP = 500, 50_000
@@ -22,6 +24,34 @@ class Event(NamedTuple):
     outcome: str
     case: int | None
     people: list[str | None]
+
+
+class TrailingLog:
+    """Writes a batch's events while its answers go out, since a disk can be slower than a search.
+
+    It is never more than that one batch behind: if the log cannot be written, the next one fails.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._thread, self._lock = ledger, ThreadPoolExecutor(1), threading.RLock()
+        self._last: tuple[Sequence[Act], Future[None]] | None = None
+
+    def add(self, acts: Sequence[Act]) -> None:
+        with self._lock:
+            self.flush()
+            self._last = acts, self._thread.submit(self._ledger.log, *acts)
+
+    def flush(self) -> None:
+        with self._lock:
+            if self._last is not None:
+                acts, writing = self._last
+                if writing.exception():
+                    self._ledger.log(*acts)
+                self._last = None
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.flush()
 
 
 def events(

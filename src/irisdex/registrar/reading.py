@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from irisdex import formats
@@ -98,6 +99,14 @@ def read_upload(upload: Upload, target: Target) -> list[Reading]:
     return [_checked(Reading(next(names), one.eyes[0], one, None, {}, {})) for one in loaded]
 
 
+def read_probes(upload: Upload, target: Target) -> list[Reading]:
+    """Templates to search with need no image and no figures, which are slow to pass around."""
+    return [
+        each._replace(template=each.template and each.template.replace(quality=None))
+        for each in read_upload(upload, target._replace(keeps_images=False))
+    ]
+
+
 def read_images(images: Sequence[EyeImage], name: str, target: Target) -> list[Reading]:
     from irisdex.encoder import ENCODERS, trace_eyes  # it needs OpenCV
 
@@ -130,6 +139,15 @@ def _checked(reading: Reading) -> Reading:
     return reading
 
 
+def _on_threads(threads: int, function: Callable[..., T], *arguments: Any) -> T:
+    """A lone capture may use every core, as it would outside a service."""
+    import cv2
+
+    if cv2.getNumThreads() != threads:
+        cv2.setNumThreads(threads)
+    return function(*arguments)
+
+
 def _warm_up() -> None:
     from irisdex import encoder, synthetic
 
@@ -153,11 +171,12 @@ class Readers:
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         with self._lock:
+            task = partial(_on_threads, 1 if self.pending else self.jobs, function, *arguments)
             try:
-                future = self._pool.submit(function, *arguments)
+                future = self._pool.submit(task)
             except BrokenExecutor:
                 self._pool = new_pool(self.jobs)
-                future = self._pool.submit(function, *arguments)
+                future = self._pool.submit(task)
             self.pending += 1
         future.add_done_callback(self._finished)
         return future

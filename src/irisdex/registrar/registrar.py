@@ -31,26 +31,30 @@ class Registrar:
 
     `read`, `enrol` and `search` return futures at once. Files are read in `jobs` processes, by
     default one on each core. Enrolments that wait together are one change, and searches one batch.
-    A result comes only when its change and its entry in the audit log are on disk. A search sees
-    every enrolment whose result had come before it was submitted.
+    A call's result comes only when its change and its event in the audit log are on disk, except
+    that a search's event is written as its result goes out. A search sees every enrolment whose
+    result had come before it was submitted.
     """
 
     def __init__(self, gallery: BaseGallery, jobs: int | None = None) -> None:
         self.gallery = gallery
         self.ledger = Ledger(gallery)
         self.ledger.sweep()
+        self._search_log = audit.TrailingLog(self.ledger)
         self._target = Target(None, None, False)
         self.readers = Readers(jobs, self._nudge)
         self.enrolments = Batcher[Application, Admission](
             partial(enrolling.enrol_all, self.ledger), enrolling.fits, self._reading
         )
         self.searches = Batcher[Search, Answer](
-            partial(searching.search_all, self.ledger), lambda batch, job: True, self._reading
+            partial(searching.search_all, gallery, self._search_log),
+            lambda batch, job: True,
+            self._reading,
         )
 
     def close(self) -> None:
         """Finish what has been submitted. The gallery stays open."""
-        for part in (self.readers, self.enrolments, self.searches, self.ledger):
+        for part in (self.readers, self.enrolments, self.searches, self._search_log, self.ledger):
             part.close()
 
     def __enter__(self) -> Self:
@@ -74,9 +78,9 @@ class Registrar:
         return self._target
 
     def read(self, upload: Upload, *, to_enrol: bool = False) -> Future[list[Reading]]:
-        """Each eye of a file. If `to_enrol`, templates carry the images that the gallery keeps."""
-        target = self.target if to_enrol else self.target._replace(keeps_images=False)
-        return self.readers.submit(reading.read_upload, upload, target)
+        """Each eye of a file. If `to_enrol`, templates carry all that the gallery keeps."""
+        read = reading.read_upload if to_enrol else reading.read_probes
+        return self.readers.submit(read, upload, self.target)
 
     def enrol(self, applications: Sequence[Application]) -> list[Future[Admission]]:
         """Enrol people, judging each as if those before had come alone."""
@@ -109,6 +113,7 @@ class Registrar:
 
     def erase(self, actor: str, id: str) -> bool:
         """Erase a person, or a refused enrolment that awaits review. False if there is neither."""
+        self._search_log.flush()
         held = self.ledger.holds(check_ids(id)[0])
         with acting(actor):
             return bool(self.gallery.remove(id, missing_ok=True)) or held
@@ -130,15 +135,18 @@ class Registrar:
 
     def log(self, *acts: Act) -> None:
         """Add to the audit log what these calls do not see, such as a listing."""
+        self._search_log.flush()
         self.ledger.log(*acts)
 
     def events(self, **conditions: Any) -> Iterator[audit.Event]:
         """The audit log, oldest first. The conditions are those of `audit.events`."""
+        self._search_log.flush()
         return audit.events(self.ledger, **conditions)
 
     @contextmanager
     def _about(self, actor: str, action: str, *ids: str) -> Iterator[None]:
         """Around a call on enrolled people, to tell an unknown id from other bad input."""
+        self._search_log.flush()
         try:
             with acting(actor):
                 yield

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from irisdex.errors import UnusableTemplateError
 from irisdex.gallery import Selection
 from irisdex.gallery.base import BaseGallery
-from irisdex.gallery.ledger import Act, Ledger
+from irisdex.gallery.ledger import Act
 from irisdex.gallery.results import Answer
+from irisdex.registrar.audit import TrailingLog
 from irisdex.templates import Templates
 
 
@@ -44,8 +45,9 @@ class Search(NamedTuple):
         return self.k, self.candidates, self.among, where, decision
 
 
-def search_all(ledger: Ledger, searches: list[Search]) -> list[Answer | Exception]:
-    """Search, and log what was found before anyone is told."""
+def search_all(
+    gallery: BaseGallery, log: TrailingLog, searches: list[Search]
+) -> list[Answer | Exception]:
     alike: list[list[int]] = []
     for at, search in enumerate(searches):
         same = next((each for each in alike if searches[each[0]].options == search.options), None)
@@ -55,9 +57,9 @@ def search_all(ledger: Ledger, searches: list[Search]) -> list[Answer | Exceptio
             same.append(at)
     found: dict[int, Answer | Exception] = {}
     for positions in alike:
-        answers = _search_alike(ledger.gallery, [searches[at] for at in positions])
+        answers = _search_alike(gallery, [searches[at] for at in positions])
         found |= zip(positions, answers, strict=True)
-    ledger.log(*(_act(search, found[at]) for at, search in enumerate(searches)))
+    log.add([_act(search, found[at]) for at, search in enumerate(searches)])
     return [found[at] for at in range(len(searches))]
 
 
@@ -68,8 +70,9 @@ def within_shift_range(gallery: BaseGallery, templates: Templates) -> Templates:
 
 def _search_alike(gallery: BaseGallery, searches: list[Search]) -> list[Answer | Exception]:
     first = searches[0]
-    probes = within_shift_range(gallery, Templates.concatenate(each.probes for each in searches))
+    probes = Templates.concatenate(each.probes for each in searches)
     options: dict[str, Any] = {
+        "max_shift": gallery.max_shift,
         "among": first.among,
         "where": first.where,
         "groups": [at for at, each in enumerate(searches) for _ in range(len(each.probes))],

@@ -15,7 +15,7 @@ from irisdex.errors import InputError
 from irisdex.gallery.base import BaseGallery
 from irisdex.registrar import Registrar
 from irisdex.service.app import create_app
-from irisdex.service.settings import Settings
+from irisdex.service.settings import UPLOAD_SECONDS, Settings
 from irisdex.service.state import Service
 from irisdex.service.tokens import Tokens
 
@@ -57,6 +57,7 @@ def create_server(service: Service) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,  # longer than a proxy's usual 60 seconds
+        timeout_graceful_shutdown=int(UPLOAD_SECONDS) + 60,  # a client may never read its answer
         ssl_certfile=service.settings.tls_cert,
         ssl_keyfile=service.settings.tls_key,
     )
