@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from functools import partial
 from typing import Any, NamedTuple
 
-from irisdex.errors import UnusableTemplateError
+from irisdex.errors import InputError, UnusableTemplateError
 from irisdex.gallery import Selection
 from irisdex.gallery.base import BaseGallery
 from irisdex.gallery.ledger import Act
-from irisdex.gallery.results import Answer
+from irisdex.gallery.results import Answer, Results
 from irisdex.registrar.audit import TrailingLog
 from irisdex.templates import Templates
 
@@ -23,6 +24,8 @@ class Search(NamedTuple):
     candidates : give the `k` likeliest people, whether or not they match
     strict : decide as if everyone were searched, so that a filter cannot loosen the decision
     about : the id that the probes are known to have, for the audit log
+    without : answer as if these people were not enrolled. It goes with neither `candidates` nor
+        `where`, and with `among` only as ids.
     """
 
     actor: str
@@ -35,6 +38,7 @@ class Search(NamedTuple):
     false_identification_rate: float | None = None
     strict: bool = False
     about: str | None = None
+    without: Set[str] = frozenset()
 
     @property
     def options(self) -> tuple[object, ...]:
@@ -79,18 +83,50 @@ def _search_alike(gallery: BaseGallery, searches: list[Search]) -> list[Answer |
     }
     if first.strict and (first.among is not None or first.where is not None):
         options["comparisons"] = max(gallery.size(), 1)
+    leaving_out = any(each.without for each in searches)
+    selected = first.where is not None or isinstance(first.among, Selection)
+    if leaving_out and (first.candidates or selected):
+        raise InputError("without goes with neither candidates, where nor a Selection")
     if first.candidates:
-        results = gallery.candidates(probes, first.k or 50, **options)
-    else:
-        rate = first.false_identification_rate
-        results = gallery.identify(
-            probes, first.k, first.threshold, false_identification_rate=rate, **options
-        )
+        return _answers(gallery.candidates(probes, first.k or 50, **options))
+    rate = first.false_identification_rate
+    identify = partial(gallery.identify, threshold=first.threshold, false_identification_rate=rate)
+    if not leaving_out:
+        return _answers(identify(probes, first.k, **options))
+
+    # The fewer the comparisons, the less a match needs. So the batch is searched as its smallest
+    # search would be, and the few people whom a larger one finds are judged again at its own size.
+    sizes = _sizes(gallery, searches)
+    least = options["comparisons"] = min(sizes)
+    answers = _answers(identify(probes, None, **options))
+    for at, (search, size, answer) in enumerate(zip(searches, sizes, answers, strict=True)):
+        if isinstance(answer, Answer):
+            found = [[m for m in each if m.id not in search.without] for each in answer]
+            if size > least and (ids := [match.id for each in found for match in each]):
+                own = within_shift_range(gallery, search.probes)
+                again = identify(own, None, among=ids, fuse=True, comparisons=size)
+                found = [again[0], again.possible[0]]
+            answers[at] = Answer.of(found[0], found[1], search.k, ranked=False)
+    return answers
+
+
+def _sizes(gallery: BaseGallery, searches: list[Search]) -> list[int]:
+    """How many templates each of some alike searches compares, once its `without` are left out."""
+    first = searches[0]
+    assert not isinstance(first.among, Selection)
+    among = None if first.strict else first.among
+    left_out = set[str]().union(*(each.without for each in searches))
+    counts = gallery.counts(left_out if among is None else left_out.intersection(among))
+    total = gallery.size(among)
+    return [max(total - sum(counts.get(id, 0) for id in each.without), 1) for each in searches]
+
+
+def _answers(results: Results) -> list[Answer | Exception]:
     return [
         UnusableTemplateError(results.errors[at])
         if at in results.errors
         else Answer(results[at], results.possible[at])
-        for at in range(len(searches))
+        for at in range(len(results))
     ]
 
 
