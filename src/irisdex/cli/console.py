@@ -40,6 +40,17 @@ def complain(line: object) -> None:
     write(f"{printable(line)}\n", err=True)
 
 
+def start_log() -> None:
+    """Send the log of a command that keeps running to standard error, with the time in UTC."""
+    import logging
+
+    handler = logging.StreamHandler()
+    handler.formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    handler.formatter.converter = time.gmtime
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("irisdex").setLevel(logging.INFO)
+
+
 def counted(count: int, one: str, many: str | None = None) -> str:
     """Such as "1 person" or "2,000 people"."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
