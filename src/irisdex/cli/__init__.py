@@ -29,6 +29,7 @@ _JOBS = {
     "Serve a register": {
         "serve": "Answer stations over HTTP, with pages for reviewing cases.",
         "token": "Add, revoke or list the tokens of stations and staff.",
+        "mosip": "Be the iris ABIS of a MOSIP identity platform.",
     },
     "Keep people's records": {
         "info": "Describe a gallery, or list its people.",

@@ -1,0 +1,240 @@
+"""What requests do to the gallery. A batch is answered as if its requests had come one by one."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple, TypeVar
+
+from irisdex.errors import DamagedGalleryError, GalleryError, IrisdexError, UnusableTemplateError
+from irisdex.gallery import ledger
+from irisdex.gallery.results import Answer
+from irisdex.mosip.messages import (
+    AbisRequest,
+    Operation,
+    Reason,
+    RequestError,
+    Result,
+    candidate_list,
+)
+from irisdex.registrar import Act, Admission, Application, Registrar, Search
+from irisdex.templates import Templates
+
+T = TypeVar("T")
+
+#: Who the audit log says has asked.
+ACTOR = "(mosip)"
+#: Two attributes, stored in the same change as the person: hashes of the request that inserted
+#: them, and of the id of the message that brought it.
+REQUEST, MESSAGE = "mosip_request", "mosip_message"
+
+_FILE, _FORMAT = "mosip.sqlite", 1
+_SCHEMA = ("CREATE TABLE last_delete (number INTEGER PRIMARY KEY, message TEXT)",)
+
+
+class Job(NamedTuple):
+    """A request and, if they have been fetched, its templates or the reason for their absence."""
+
+    request: AbisRequest
+    message_id: str
+    fetched: Templates | RequestError | None = None
+
+
+class Operations:
+    """Doing a batch again, after a failure at any point, gives the same results."""
+
+    def __init__(self, registrar: Registrar) -> None:
+        self._registrar, self._gallery = registrar, registrar.gallery
+        assert self._gallery.path is not None
+        path = self._gallery.path / ledger.FOLDER / _FILE
+        self._deletes = ledger.private_database(path, _FORMAT, _SCHEMA)
+
+    def close(self) -> None:
+        self._deletes.close()
+
+    def run(self, batch: Sequence[Job], behind: Sequence[Job] = ()) -> list[Result]:
+        """The results of a batch of `batch_size`, once its changes are on disk.
+
+        `behind` is the rest of the queue. Raises `GalleryError` if the gallery is out of use for
+        now, as when its disk is full.
+        """
+        results = _attempt(self._run, batch, behind)
+        if isinstance(results, RequestError):  # one person's damaged record must stop no other
+            alone = (_attempt(self._run, [job], ()) for job in batch)
+            results = [each if isinstance(each, RequestError) else each[0] for each in alone]
+        if failures := [result for result in results if isinstance(result, RequestError)]:
+            acts = (Act(ACTOR, "request", f"failed-{each.reason.value}") for each in failures)
+            self._registrar.log(*acts)
+        return results
+
+    def _run(self, batch: Sequence[Job], behind: Sequence[Job]) -> list[Result]:
+        results: dict[int, Result] = {}
+        for at, job in enumerate(batch):
+            if job.request.fault:
+                results[at] = job.request.fault
+            elif job.request.operation is Operation.DELETE:
+                results[at] = _attempt(self._delete, job)
+        results |= self._insert_all(_of(batch, Operation.INSERT))
+
+        # All inserts are stored by now, so each question is told to overlook those after it.
+        counts, identifies = _of(batch, Operation.REFERENCE_COUNT), _of(batch, Operation.IDENTIFY)
+        inserted = self._inserted([*batch, *behind]) if counts or identifies else {}
+        later = {
+            at: {id for id, position in inserted.items() if position > at}
+            for at in counts | identifies
+        }
+        results |= {at: {"count": str(len(self._gallery) - len(later[at]))} for at in counts}
+        results |= self._identify_all(identifies, later)
+        return [results[at] for at in range(len(batch))]
+
+    def _insert_all(self, jobs: dict[int, Job]) -> dict[int, Result]:
+        results: dict[int, Result] = {}
+        applications: dict[int, Application] = {}
+        enrolled = self._gallery.attributes_of([job.request.reference_id for job in jobs.values()])
+        for at, (request, message_id, fetched) in jobs.items():
+            id = request.reference_id
+            marks = {REQUEST: _hash(request.request_id, request.url), MESSAGE: _hash(message_id)}
+            if enrolled.get(id, {}).get(REQUEST) == marks[REQUEST]:
+                self._registrar.log(Act(ACTOR, "enrol", "repeated", [id]))
+                results[at] = {}
+            elif id in enrolled:
+                results[at] = _id_exists()
+            elif isinstance(fetched, Templates):
+                applications[at] = Application(ACTOR, id, fetched, marks, check_duplicates=False)
+            elif fetched is None:  # it was not fetched because the id was in use
+                results[at] = RequestError(Reason.ABORTED, "its id was erased as it waited")
+            else:
+                results[at] = fetched
+        futures = self._registrar.enrol(list(applications.values()))
+        for at, future in zip(applications, futures, strict=True):
+            results[at] = _attempt(_insert_result, future)
+        return results
+
+    def _inserted(self, queue: Sequence[Job]) -> dict[str, int]:
+        """The ids that messages of `queue` have stored, now or before a kill, with positions."""
+        jobs = _of(queue, Operation.INSERT)
+        enrolled = self._gallery.attributes_of([job.request.reference_id for job in jobs.values()])
+        return {
+            request.reference_id: at
+            for at, (request, message_id, _) in jobs.items()
+            if enrolled.get(request.reference_id, {}).get(MESSAGE) == _hash(message_id)
+        }
+
+    def _identify_all(self, jobs: dict[int, Job], later: dict[int, set[str]]) -> dict[int, Result]:
+        results: dict[int, Result] = {}
+        searches: dict[int, Search] = {}
+        for at, job in jobs.items():
+            search = _attempt(self._search_for, job, later[at])
+            if isinstance(search, RequestError):
+                results[at] = search
+            else:
+                searches[at] = search
+        futures = self._registrar.search(list(searches.values()))
+        for at, future in zip(searches, futures, strict=True):
+            results[at] = _attempt(_identify_result, future, jobs[at].request.max_results)
+        return results
+
+    def _search_for(self, job: Job, later: set[str]) -> Search:
+        request, own = job.request, job.request.reference_id
+        if own and (own in later or own not in self._gallery):
+            raise RequestError(Reason.UNKNOWN_ID, "its referenceId has not been inserted")
+        if among := request.among:
+            unknown = set(among) - (self._gallery.counts(among).keys() - later)
+            if unknown:
+                cause = f"{len(unknown):,} of the ids in its gallery have not been inserted"
+                raise RequestError(Reason.UNKNOWN_ID, cause)
+        probes = self._gallery.templates(own) if own else job.fetched
+        if isinstance(probes, RequestError):
+            raise probes
+        assert probes is not None
+        return Search(
+            ACTOR,
+            probes,
+            k=None,
+            among=among,
+            false_identification_rate=request.rate,
+            about=own or None,
+            without=later | {own} if own else later,
+        )
+
+    def _delete(self, job: Job) -> Result:
+        """The message is noted first, so that it still succeeds if it has to be delivered again."""
+        id, message = job.request.reference_id, (_hash(job.message_id),)
+        noting = "INSERT OR REPLACE INTO last_delete VALUES (0, ?)"
+        noted = "SELECT 1 FROM last_delete WHERE message = ?"
+        if id in self._gallery:
+            ledger.transact(self._deletes, lambda sql: sql.execute(noting, message))
+        elif not ledger.transact(self._deletes, lambda sql: sql.execute(noted, message).fetchall()):
+            raise RequestError(Reason.UNKNOWN_ID, "its referenceId has not been inserted")
+        self._registrar.erase(ACTOR, id)
+        return {}
+
+
+def batch_size(requests: Iterable[AbisRequest]) -> int:
+    """How many of the first `requests` can be one batch.
+
+    A delete goes alone: whatever came before it is then acknowledged, and cannot come again to
+    undo it. A second insert of one id waits to see how the first ends.
+    """
+    count, inserting = 0, set()
+    for request in requests:
+        if request.operation is Operation.DELETE:
+            return count or 1
+        if request.operation is Operation.INSERT:
+            if request.reference_id in inserting:
+                break
+            inserting.add(request.reference_id)
+        count += 1
+    return count
+
+
+def failure_of(error: Exception) -> RequestError:
+    """How any error is answered."""
+    if isinstance(error, RequestError):
+        return error
+    if isinstance(error, UnusableTemplateError):
+        return RequestError(Reason.POOR_QUALITY, str(error))
+    if isinstance(error, DamagedGalleryError):
+        return RequestError(Reason.INTERNAL, "the gallery is damaged: run `irisdex check`")
+    # Its message may name a person, so only its kind and its place are told.
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    reason = Reason.UNEXPECTED if isinstance(error, IrisdexError) else Reason.INTERNAL
+    return RequestError(reason, f"{type(error).__name__} at {place.filename}:{place.lineno}")
+
+
+def _attempt(work: Callable[..., T], *arguments: object) -> T | RequestError:
+    """One request's error fails that request alone, unless a later try may do better."""
+    try:
+        return work(*arguments)
+    except Exception as error:
+        if isinstance(error, GalleryError) and not isinstance(error, DamagedGalleryError):
+            raise
+        return failure_of(error)
+
+
+def _insert_result(future: Future[Admission]) -> Result:
+    admission = future.result()
+    if admission.outcome == "enrolled":
+        return {}
+    if admission.outcome in ("taken", "repeated"):  # by another program, just now
+        return _id_exists()
+    return RequestError(Reason.POOR_QUALITY, str(admission.reason))
+
+
+def _identify_result(future: Future[Answer], max_results: int | None) -> Result:
+    return candidate_list(future.result().matches, max_results)
+
+
+def _id_exists() -> RequestError:
+    return RequestError(Reason.ID_EXISTS, "another request has inserted its referenceId")
+
+
+def _of(jobs: Sequence[Job], operation: Operation) -> dict[int, Job]:
+    return {at: job for at, job in enumerate(jobs) if job.request.operation is operation}
+
+
+def _hash(*texts: str) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:32]

@@ -1,0 +1,30 @@
+"""Encoding a CBEFF record. This runs in the worker processes, so it imports little."""
+
+from __future__ import annotations
+
+from irisdex import formats
+from irisdex.errors import InputError
+from irisdex.formats.files import NamedBytes
+from irisdex.mosip.messages import Reason, RequestError
+from irisdex.registrar.reading import Target, read_images
+from irisdex.templates import Templates
+
+_NAME = "the record"
+
+
+def read_record(cbeff: bytes, target: Target) -> Templates:
+    """The templates of the usable irises. Raises `RequestError` if there are none."""
+    if not cbeff.strip():
+        raise RequestError(Reason.EMPTY_CBEFF, "the data share is empty")
+    try:
+        images = formats.read_cbeff(NamedBytes(cbeff, _NAME), colour=True)
+        readings = read_images(images, _NAME, target)
+    except (formats.NoIrisInRecordError, formats.UnreadableImageError) as error:
+        raise RequestError(Reason.EMPTY_CBEFF, str(error)) from None
+    except InputError as error:
+        raise RequestError(Reason.BAD_CBEFF, str(error)) from None
+    usable = [each.template for each in readings if each.template is not None]
+    if not usable:
+        causes = "; ".join(f"{each.source}: {each.refusal}" for each in readings)
+        raise RequestError(Reason.POOR_QUALITY, causes)
+    return Templates.concatenate(usable)

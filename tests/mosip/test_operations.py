@@ -1,0 +1,151 @@
+"""Batches answer as a plain dictionary would, one request at a time. No broker is needed."""
+
+import json
+import random
+import uuid
+from contextlib import closing
+
+import pytest
+
+from irisdex import DamagedGalleryError, Gallery, GalleryError, InputError, synthetic
+from irisdex.mosip import messages
+from irisdex.mosip.operations import Job, Operations, batch_size
+from irisdex.registrar import Registrar
+
+from .activemq import identify, outcome, request
+
+EYES = synthetic.codes(8, seed=5)
+
+
+def job(fields, templates=None):
+    return Job(messages.parse(json.dumps(fields).encode()), uuid.uuid4().hex, templates)
+
+
+def insert(id, person, distance=0.1, seed=0):
+    templates = synthetic.recapture(EYES[2 * person : 2 * person + 2], distance=distance, seed=seed)
+    return job(request("insert", referenceId=id, referenceURL="url"), templates)
+
+
+def outcomes(operations, batch, behind=()):
+    pairs = zip(batch, operations.run(batch, behind), strict=True)
+    return [outcome(json.loads(messages.reply(each.request, result))) for each, result in pairs]
+
+
+@pytest.fixture
+def gallery(request, tmp_path):
+    if getattr(request, "param", "single") == "single":
+        with Gallery.create(tmp_path / "gallery") as gallery:
+            yield gallery
+        return
+    distributed = pytest.importorskip("distributed")
+    from irisdex.cluster import ShardedGallery
+
+    options = {"processes": False, "protocol": "tcp", "n_workers": 1, "host": "127.0.0.1"}
+    options |= dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    with (
+        distributed.Client(set_as_default=False, **options) as client,
+        ShardedGallery.create(tmp_path / "gallery", shards=2, client=client) as gallery,
+    ):
+        yield gallery
+
+
+@pytest.fixture
+def registrar(gallery):
+    with Registrar(gallery, 1) as registrar:
+        yield registrar
+
+
+@pytest.fixture
+def operations(registrar):
+    with closing(Operations(registrar)) as operations:
+        yield operations
+
+
+def random_day(count):
+    """Jobs, and what each must give."""
+    chance, people, ids = random.Random(1), {}, [f"id {at}" for at in range(12)]
+    for seed in range(count):
+        id, kind = chance.choice(ids), chance.random()
+        if kind < 0.35:
+            person = chance.randrange(3)
+            yield insert(id, person, seed=seed), 10 if id in people else "done"
+            people.setdefault(id, person)
+        elif kind < 0.45:
+            yield job(request("delete", referenceId=id)), "done" if id in people else 12
+            people.pop(id, None)
+        elif kind < 0.5:
+            yield job(request("referenceCount")), str(len(people))
+        else:
+            among = chance.sample(ids, chance.choice([0, 0, 3]))
+            twins = [x for x in among or people if x != id and people.get(x) == people.get(id)]
+            yield job(identify(id, *among)), sorted(twins) if {id, *among} <= set(people) else 12
+
+
+@pytest.mark.parametrize(
+    ("gallery", "count"), [("single", 150), ("sharded", 50)], indirect=["gallery"]
+)
+def test_any_order_with_every_batch_done_again(operations, count):
+    queue, expected = map(list, zip(*random_day(count), strict=True))
+    assert any(isinstance(each, list) and each for each in expected)
+    while queue:
+        size = batch_size(each.request for each in queue)
+        assert outcomes(operations, queue[:size], queue[size:]) == expected[:size]
+        size = max(size // 2, 1)  # after a kill, the same requests may fall into other batches
+        assert outcomes(operations, queue[:size], queue[size:]) == expected[:size]
+        del queue[:size], expected[:size]
+
+
+def test_identifies_between_inserts_are_one_search(operations, registrar):
+    batch = [each for id in "abcd" for each in (insert(id, 0), job(identify(id)))]
+    assert batch_size(each.request for each in batch) == len(batch)
+    assert outcomes(operations, batch)[1::2] == [[], ["a"], ["a", "b"], ["a", "b", "c"]]
+    assert (registrar.enrolments.batches, registrar.searches.batches) == (1, 1)
+    logged = [(event.actor, len(event.people)) for event in registrar.events(action="identify")]
+    assert logged == [("(mosip)", count) for count in (1, 2, 3, 4)]
+
+
+def test_an_insert_that_is_sent_again_hides_nobody(operations):
+    first = insert("ada", 0)
+    assert outcomes(operations, [first, insert("eve", 0)]) == ["done", "done"]
+    again = first._replace(message_id="another message", fetched=None)
+    assert outcomes(operations, [job(identify("eve")), again]) == [["ada"], "done"]
+
+
+def test_flags_and_both_eyes(operations, gallery):
+    operations.run([insert("ada", 0, 0), insert("near", 0, 0.1), insert("far", 0, 0.25, seed=1)])
+    [result] = operations.run([job(identify("ada"))])
+    near, far = result["candidateList"]["candidates"]
+    strength, both = float(far["analytics"]["confidence"]), gallery.templates("ada")
+    assert (near["referenceId"], far["referenceId"]) == ("near", "far")
+    assert strength > max(each[0].strength for each in gallery.identify(both, among="far")) + 1
+    flags = [{"maxResults": "1"}, {"targetFPIR": round(10 * strength)}]
+    flags += [{"targetFPIR": round(10 * strength) - 20}]
+    batch = [job(identify("ada", flags=each)) for each in flags]
+    assert outcomes(operations, batch) == [["near"], ["near"], ["far", "near"]]
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"), [(DamagedGalleryError, 1), (KeyError, 1), (InputError, 3)]
+)
+def test_one_persons_error_fails_no_other(operations, gallery, monkeypatch, error, reason):
+    def attributes_of(ids, sound=gallery.attributes_of):
+        if "id-eve" in ids:
+            raise error("id-eve")
+        return sound(ids)
+
+    monkeypatch.setattr(gallery, "attributes_of", attributes_of)
+    batch = [insert("ada", 0), insert("id-eve", 0), job(identify("ada"))]
+    assert outcomes(operations, batch) == ["done", reason, []]
+    assert "id-eve" not in operations.run(batch)[1].cause
+
+
+def test_a_full_disk_fails_nobody(operations, gallery, monkeypatch):
+    def enroll(*_, **__):
+        raise GalleryError("the disk is full")
+
+    batch = [insert("ada", 0), job(identify("ada"))]
+    with monkeypatch.context() as patch:
+        patch.setattr(gallery, "enroll", enroll)
+        with pytest.raises(GalleryError):
+            operations.run(batch)
+    assert outcomes(operations, batch) == ["done", []]
