@@ -17,7 +17,11 @@ from irisdex.templates import Templates, require_templates
 
 def flaws(templates: Templates) -> dict[int, str]:
     """Why a gallery would refuse each degenerate code, by its position. Empty if all are usable."""
-    found = _core.find_flaws(require_templates("templates", templates))
+    return reasons(_core.find_flaws(require_templates("templates", templates)))
+
+
+def reasons(found: NDArray[np.uint8]) -> dict[int, str]:
+    """The same, from the flaws as C numbers them."""
     return {at: _core.flaw_message(int(found[at])) for at in found.nonzero()[0].tolist()}
 
 

@@ -11,14 +11,10 @@ from irisdex import _core
 from irisdex.flips import Variant
 from irisdex.gallery.request import Wanted
 from irisdex.gallery.results import Answer, Capture, Duplicates, Match, Pair, Results
+from irisdex.impostors import reasons
 
 Rows = NDArray[np.void]
 Captures = Mapping[int, Capture]
-
-
-def reasons(flaws: NDArray[np.uint8]) -> dict[int, str]:
-    """Why each degenerate template is so, by position."""
-    return {at: _core.flaw_message(int(flaws[at])) for at in flaws.nonzero()[0].tolist()}
 
 
 def rows_of(found: _core.Found) -> Rows:

@@ -8,10 +8,10 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
-from irisdex.gallery.answers import reasons, results_of
+from irisdex.gallery.answers import results_of
 from irisdex.gallery.request import Request, Wanted
 from irisdex.gallery.results import Capture, Verification
-from irisdex.impostors import ImpostorModel
+from irisdex.impostors import ImpostorModel, flaws
 from irisdex.templates import Templates, require_templates
 
 
@@ -52,7 +52,7 @@ def verify(
 def require_usable(name: str, templates: Templates) -> None:
     if not len(templates):
         raise InputError(f"expected at least one {name}, got none")
-    if errors := reasons(_core.find_flaws(templates)):
+    if errors := flaws(templates):
         causes = (f"{name} {at} is unusable: {why}" for at, why in errors.items())
         raise UnusableTemplateError("; ".join(causes))
 
