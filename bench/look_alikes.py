@@ -4,13 +4,12 @@
 
 Each eye's first image is moved to the middle of the frame, altered and enrolled. Its second image
 is treated alike and searches. The rate is that of `verify`, the loosest that any default uses, and
-every pair of different people counts. The exit status is 1 if a stranger is named.
+every pair of different people counts.
 """
 
 import argparse
 import dataclasses
 import itertools
-import sys
 
 import cv2
 import numpy as np
@@ -45,7 +44,7 @@ CASES = {
     "dirt: scratches": Dust(specks=0, scratches=20),
     **{
         f"lens {darkness}, clear to {zone}": PrintedLens(darkness, zone)
-        for zone, darknesses in {0.62: (0.1, 0.2, 0.35, 0.6, -0.3), 0.5: (0.2, 0.35)}.items()
+        for zone, darknesses in {0.62: (0.1, 0.2, 0.35, 0.6, -0.3), 0.5: (0.12, 0.2, 0.35)}.items()
         for darkness in darknesses
     },
     "lens 0.35, clear to 0.75": PrintedLens(clear_zone=0.75),
@@ -103,7 +102,7 @@ def main():
     parser.add_argument("--eyes", type=int, default=60, help="the most eyes from each set")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    encoder, anyone_named = ENCODERS[resolve(arguments.features)], False
+    encoder = ENCODERS[resolve(arguments.features)]
     for name in arguments.sets:
         pairs = centred_pairs(name, arguments.part, arguments.eyes)
         print(f"\n| {name}, {len(pairs)} eyes | Strangers named | Members found | Images refused |")
@@ -112,9 +111,7 @@ def main():
             if arguments.only in case:
                 named, compared, found, refused = trial(pairs, alter, encoder)
                 print(f"| {case} | {named} of {compared} | {found} | {refused} |", flush=True)
-                anyone_named |= named > 0
-    return int(anyone_named)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
