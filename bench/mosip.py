@@ -43,7 +43,7 @@ def record(person):
 
 def templates_of(encoder, cbeff):
     try:
-        return Templates.concatenate(encode(eye, encoder) for eye in formats.read_cbeff(cbeff))
+        return encode(cbeff, encoder)
     except NoIrisError:
         return None
 
