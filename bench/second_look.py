@@ -11,6 +11,7 @@ there are more than promised. `fit` uses the tuning people. It draws a line of a
 
 1. Its far end, at one in 10^10, lies MARGIN above the pooled impostors' furthest measured point,
    carried on as if they were normal with a deviation of 1. Their real tail falls faster.
+   It is raised if a condition's points, carried on at LEAST_SPREAD, would pass it.
 2. From there it is the lowest line that lies MARGIN above every condition's measured points.
 """
 
@@ -35,6 +36,7 @@ from irisdex.encoder import trace
 
 LEAST_PAIRS = 20  # beyond a measured point
 MARGIN = 0.1
+LEAST_SPREAD = 0.8  # the slope of real impostors' points is more
 MATCH_Z = norm.isf(1e-10)
 LOWEST_RATE = 0.003  # at which the searches return pairs
 LEVELS = np.arange(3, 9)
@@ -155,6 +157,16 @@ def measured_points(impostors):
     return norm.isf(ranks / impostors.total), ranked[ranks]
 
 
+def covering_line(points):
+    """(centre, spread), as this script's docstring describes."""
+    z, agreement = points["pooled"]
+    pooled_end = agreement[-1] + MATCH_Z - z[-1]
+    z, agreement = np.concatenate(list(points.values()), axis=1)
+    far_end = max(pooled_end, (agreement + LEAST_SPREAD * (MATCH_Z - z)).max()) + MARGIN
+    spread = ((far_end - agreement - MARGIN) / (MATCH_Z - z)).min()
+    return far_end - spread * MATCH_Z, spread
+
+
 def show_promise(title, found):
     """Print a table for (total, strengths) under each condition. True if the promise holds."""
     lines = []
@@ -178,21 +190,19 @@ def main():
 
 @main.command()
 @click.argument("encoder")
+@click.option("--without", multiple=True, help="A condition that the line need not cover.")
 @cache_option
 @threads_option
-def fit(encoder, cache, threads):
+def fit(encoder, without, cache, threads):
     found = conditions(
         real_and_generated(encoder, "tuning", cache), encoder, "tuning", cache, threads
     )
     points = {condition: measured_points(impostors) for condition, impostors in found.items()}
     for condition, (z, agreement) in points.items():
         print(f"{condition}: agreement less z", np.round(agreement - z, 2))
-    z, agreement = points["pooled"]
-    far_end = agreement[-1] + MATCH_Z - z[-1] + MARGIN
-    z, agreement = np.concatenate(list(points.values()), axis=1)
-    spread = ((far_end - agreement - MARGIN) / (MATCH_Z - z)).min()
+    centre, spread = covering_line({key: points[key] for key in points if key not in without})
     name = encoder.removeprefix("irisdex-").upper().replace("-", "_")
-    print(f"    [IX_{name}] = {{{far_end - spread * MATCH_Z:.3f}, {spread:.3f}}},")
+    print(f"    [IX_{name}] = {{{centre:.3f}, {spread:.3f}}},")
 
 
 @main.command()

@@ -29,11 +29,12 @@ static const ix_geometry GEOMETRIES[IX_ENCODERS] = {
     [IX_PHASE_2] = {256, 20, 0.05f, true, 0.3},
 };
 
-/* `python bench/second_look.py fit ENCODER` measures each on real impostors. */
+/* `python bench/second_look.py fit ENCODER` measures each on real impostors. The version 1 rows
+ * are fitted `--without "nearly shut"`; docs/second-look.md says why that is safe. */
 static const calibration CALIBRATIONS[IX_ENCODERS] = {
-    [IX_PHASE_1] = {1.3, 0.86},
-    [IX_LOG_GABOR_1] = {1.3, 0.92},
-    [IX_WAVELET_1] = {1.3, 0.88},
+    [IX_PHASE_1] = {1.138, 0.874},
+    [IX_LOG_GABOR_1] = {0.939, 0.879},
+    [IX_WAVELET_1] = {1.056, 0.877},
     [IX_PHASE_2] = {1.265, 0.849},
 };
 
