@@ -29,6 +29,7 @@ import activemq
 import shares
 
 BATCH = 128
+SEARCHES_A_PERSON = 5  # or a round of them is too short to time
 
 
 def record(person):
@@ -139,9 +140,10 @@ def measure(gallery, ways, ids, rounds):
             for step in ("insert", "identify", "both"):
                 if step != "identify":
                     gallery.remove(ids, missing_ok=True)
+                asked = ids * SEARCHES_A_PERSON if step == "identify" else ids
                 start = time.perf_counter()
-                answers[way, step] = getattr(way, step)(ids)
-                rate = len(ids) / (time.perf_counter() - start)
+                answers[way, step] = getattr(way, step)(asked)
+                rate = len(asked) / (time.perf_counter() - start)
                 best[way, step] = max(best.get((way, step), 0), rate)
     rows, met = [], True
     for step, name in ("insert", "Insert"), ("identify", "Identify"), ("both", "Both, by turns"):
@@ -153,7 +155,8 @@ def measure(gallery, ways, ids, rounds):
         ["People", "In-process", "Over the queue", "Share (target 70%)", "Answers that differ"],
         rows,
     )
-    print(f"{sum(map(bool, answers[ways[1], 'identify']))} of {len(ids)} people have a duplicate.")
+    found = answers[ways[1], "identify"][: len(ids)]
+    print(f"{sum(map(bool, found))} of {len(ids)} people have a duplicate.")
     return met
 
 

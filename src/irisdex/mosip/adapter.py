@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -89,6 +90,7 @@ class Adapter:
         # By message id. A share may be fetched only a few times, so these outlive their link.
         self._fetches: dict[str, Fetch] = {}
         self._prompt_replies: set[asyncio.Task[None]] = set()
+        self._replying: asyncio.Task[None] | None = None  # of the batch before
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
 
     def stop(self) -> None:
@@ -101,7 +103,7 @@ class Adapter:
         address = f"the broker at {self._broker.host}:{self._broker.port}"
         has_connected, pause = False, _FIRST_PAUSE
         while not self._stopping.is_set():
-            self._queue = []
+            self._queue, started = [], time.monotonic()
             self._link = link = Link(self._broker, self._receive)
             link.ended.add_done_callback(self._wake)
             try:
@@ -113,14 +115,18 @@ class Adapter:
                     ready()
                 await self._await_redeliveries()
                 while await self._answer_batch():
-                    pause = _FIRST_PAUSE
+                    pass
+                await self._finish_replying()
             except LinkError as error:
                 if isinstance(error, RefusedError) and not has_connected:
                     raise RefusedError(f"{address} refuses us: {error}") from None
                 log.warning("%s will be tried again: %s", address, error)
             finally:
                 await link.close()
-            pause = await self._pause(pause)
+                with suppress(LinkError):
+                    await self._finish_replying()
+            lasted = time.monotonic() - started > _LONGEST_PAUSE
+            pause = await self._pause(_FIRST_PAUSE if lasted else pause)
         for task in (*self._fetches.values(), *self._prompt_replies):
             task.cancel()
 
@@ -180,14 +186,21 @@ class Adapter:
         ready = takewhile(lambda each: each.ready, self._queue[:MAX_BATCH])
         size = batch_size(each.request for each in ready)
         batch = self._queue[:size]
+        # Searches may run while the replies before them go out. A change must wait for that.
+        if any(each.request.operation in (Operation.INSERT, Operation.DELETE) for each in batch):
+            await self._finish_replying()
         results = await self._results([each.job for each in self._queue], size)
         if results is None:
             return False
-        await self._reply(batch, results)
+        await self._finish_replying()
         del self._queue[:size]
-        for each in batch:
-            self._fetches.pop(each.delivery.message_id, None)
+        self._replying = asyncio.create_task(self._reply(batch, results))
         return True
+
+    async def _finish_replying(self) -> None:
+        replying, self._replying = self._replying, None
+        if replying:
+            await replying
 
     async def _results(self, jobs: list[Job], size: int) -> list[Result] | None:
         """A full disk or a busy gallery holds the queue up, and fails nobody. None once stopped."""
@@ -217,6 +230,8 @@ class Adapter:
             await self._link.settle(nameless, ack=False)
             for delivery, _ in nameless:
                 await self._link.reject(delivery)
+        for each in batch:
+            self._fetches.pop(each.delivery.message_id, None)
 
     async def _wait_for(self, condition: Callable[[], object]) -> bool:
         """False once stopped. Raises `LinkError` if the link ends."""

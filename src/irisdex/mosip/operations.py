@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
@@ -126,8 +126,11 @@ class Operations:
     def _identify_all(self, jobs: dict[int, Job], later: dict[int, set[str]]) -> dict[int, Result]:
         results: dict[int, Result] = {}
         searches: dict[int, Search] = {}
+        named = {job.request.reference_id for job in jobs.values()} - {""}
+        named.update(*(job.request.among or () for job in jobs.values()))
+        enrolled = self._gallery.counts(named)
         for at, job in jobs.items():
-            search = _attempt(self._search_for, job, later[at])
+            search = _attempt(self._search_for, job, enrolled, later[at])
             if isinstance(search, RequestError):
                 results[at] = search
             else:
@@ -137,15 +140,13 @@ class Operations:
             results[at] = _attempt(_identify_result, future, jobs[at].request.max_results)
         return results
 
-    def _search_for(self, job: Job, later: set[str]) -> Search:
+    def _search_for(self, job: Job, enrolled: Container[str], later: set[str]) -> Search:
         request, own = job.request, job.request.reference_id
-        if own and (own in later or own not in self._gallery):
+        if own and (own in later or own not in enrolled):
             raise RequestError(Reason.UNKNOWN_ID, "its referenceId has not been inserted")
-        if among := request.among:
-            unknown = set(among) - (self._gallery.counts(among).keys() - later)
-            if unknown:
-                cause = f"{len(unknown):,} of the ids in its gallery have not been inserted"
-                raise RequestError(Reason.UNKNOWN_ID, cause)
+        if unknown := sum(id in later or id not in enrolled for id in request.among or ()):
+            cause = f"{unknown:,} of the ids in its gallery have not been inserted"
+            raise RequestError(Reason.UNKNOWN_ID, cause)
         probes = self._gallery.templates(own) if own else job.fetched
         if isinstance(probes, RequestError):
             raise probes
@@ -154,7 +155,7 @@ class Operations:
             ACTOR,
             probes,
             k=None,
-            among=among,
+            among=request.among,
             false_identification_rate=request.rate,
             about=own or None,
             without=later | {own} if own else later,
