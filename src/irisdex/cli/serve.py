@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import time
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -87,9 +85,5 @@ def load_server() -> Callable[..., None]:
         from irisdex.service.server import serve
     except ModuleNotFoundError as error:
         raise MissingExtraError.needing("server", "the service") from error
-    handler = logging.StreamHandler()
-    handler.formatter = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
-    handler.formatter.converter = time.gmtime
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("irisdex").setLevel(logging.INFO)
+    console.start_log()
     return serve
