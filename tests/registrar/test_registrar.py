@@ -89,16 +89,6 @@ def test_searches_stop_while_they_cannot_be_logged_and_no_event_is_lost(registra
     assert [event.actor for event in registrar.events()] == ["s0", "s3"]
 
 
-def test_a_strict_filter_does_not_lower_the_strength_that_a_match_needs(registrar):
-    gallery, crowd = registrar.gallery, synthetic.codes(5000, seed=2)
-    gallery.add([f"p{at}" for at in range(5000)], crowd)
-    weak = synthetic.recapture(crowd[[0] * 200], distance=np.linspace(0.3, 0.45, 200))
-    narrow, whole = gallery.identify(weak, among="p0"), gallery.identify(weak, method="exact")
-    at = next(at for at in range(200) if narrow[at] and not whole[at])
-    asked = [Search("s", weak[at], among=["p0"], strict=strict) for strict in (False, True)]
-    assert [len(answer.matches) for answer in results(registrar.search(asked))] == [1, 0]
-
-
 def test_an_upload_cannot_widen_the_shifts(registrar):
     registrar.gallery.add("ada", EYES[0])
     results(registrar.enrol([Application("s", "bob", EYES[1].replace(max_shift=250))]))

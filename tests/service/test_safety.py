@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import irisdex
@@ -170,6 +171,27 @@ def test_ids_reach_neither_the_log_nor_the_metrics(site, caplog, monkeypatch, er
     assert f'irisdex_requests_total{{operation="get_person",status="{status}"}} 1.0' in metrics
     assert f"irisdex_people {len(site.gallery)}.0" in metrics
     assert id not in caplog.text + metrics + answer.text
+
+
+def test_health_fails_when_the_gallery_has_gone(serving, tmp_path):
+    with serving(irisdex.Gallery.create(tmp_path / "gallery")) as site:
+        assert site.stranger.get("/healthz").json() == {"status": "ok"}
+        site.gallery.close()
+        assert site.stranger.get("/healthz").status_code == 503
+        assert site.admin.get("/v1/people").status_code == 503
+        assert "irisdex_waiting_requests" in site.stranger.get("/metrics").text
+
+
+def test_a_stations_filter_does_not_loosen_the_decision(serving, tmp_path):
+    gallery, crowd = irisdex.Gallery.create(tmp_path / "gallery"), synthetic.codes(5000)
+    gallery.add([f"p{at}" for at in range(5000)], crowd, attributes={"p0": {"site": "x"}})
+    weak = synthetic.recapture(crowd[[0] * 200], distance=np.linspace(0.3, 0.45, 200))
+    narrow, whole = gallery.identify(weak, among="p0"), gallery.identify(weak, method="exact")
+    probe = weak[next(at for at in range(200) if narrow[at] and not whole[at])]
+    with serving(gallery) as site:
+        for client, count in ((site.station, 0), (site.reviewer, 1)):
+            answer = client.send_captures("identify", probe, where='{"site": "x"}')
+            assert len(answer.json()["matches"]) == count
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1"])

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 MAX_BATCH = 256
 #: While captures are being encoded, a batch waits for them: until it has this many jobs, or for
 #: this many seconds. A lone request never waits.
-WORTHWHILE_BATCH, LONGEST_WAIT = 16, 0.2
+WORTHWHILE_BATCH, LONGEST_WAIT = 8, 0.1
 
 
 class Batcher(Generic[Job, Result]):
