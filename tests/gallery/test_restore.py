@@ -87,9 +87,36 @@ def test_a_backup_of_format_1_lacks_those_erased_since_the_migration(tmp_path):
 def test_a_restore_that_was_killed_between_its_renames_is_run_again(backup, folder):
     with Gallery.open(folder) as gallery:
         gallery.remove("bob")
-    folder.rename(f"{folder}.replaced")
+    folder.rename(f"{folder}.irisdex-restoring")
     assert "bob" not in restored(backup, folder)
     assert sorted(path.name for path in folder.parent.iterdir()) == ["backup", "gallery"]
+
+
+def test_a_copy_that_the_user_has_set_aside_stays(backup, folder):
+    copy = shutil.copytree(backup, f"{folder}.replaced")
+    assert restored(copy, folder) == ALL
+    with Gallery.open(copy) as gallery:
+        assert len(gallery) == 4
+    with pytest.raises(InputError, match="outside"):
+        Gallery.restore(backup.rename(f"{folder}.irisdex-restoring"), folder)
+
+
+def test_a_restore_that_was_killed_while_it_deleted_the_old_gallery_is_run_again(backup, folder):
+    Path(f"{folder}.irisdex-restoring", "images", "00").mkdir(parents=True)
+    assert restored(backup, folder) == ALL
+    assert sorted(path.name for path in folder.parent.iterdir()) == ["backup", "gallery"]
+
+
+def test_a_gallery_made_anew_cannot_say_who_was_erased(backup, folder, tmp_path, eyes):
+    assert Gallery.restore(backup, folder).erasures_known
+    with Gallery.open(folder) as gallery:
+        gallery.remove(list(ALL))
+    assert Gallery.restore(backup, folder).erasures_known
+
+    with Gallery.create(tmp_path / "anew") as gallery:
+        gallery.add(["bob", "cy"], eyes[2:4])
+        gallery.remove("cy")
+    assert not Gallery.restore(backup, tmp_path / "anew").erasures_known
 
 
 def test_restore_harms_nothing_else(backup, folder, tmp_path):

@@ -28,6 +28,6 @@ def command(backup: str, place: places.Place) -> None:
         console.say(f"Left out {counted(done.erased, 'person', 'people')} erased since the backup.")
     if not done.erasures_known:
         console.complain(
-            f"note: {place.path} had no record of erasures: remove anyone again who was erased "
-            "after the backup was made"
+            f"note: {place.path} had no record of erasures for this backup: remove anyone again "
+            "who was erased after it was made"
         )

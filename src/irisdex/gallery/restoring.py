@@ -21,10 +21,11 @@ from irisdex.gallery.turns import Turns
 def restore(
     backup: Path, folder: Path, known: Iterable[Erasure], timeout: float, progress: Progress | None
 ) -> Restoration:
-    if backup.is_relative_to(folder) or folder.is_relative_to(backup):
+    # The old gallery steps aside before the new takes its name. A kill can leave it there, and the
+    # next restore deletes it, so the name must be one that nobody would give a copy of their own.
+    aside = folder.with_name(f"{folder.name}.irisdex-restoring")
+    if any(map(backup.is_relative_to, (folder, aside))) or folder.is_relative_to(backup):
         raise InputError(f"{backup}: a backup must lie outside the gallery that it replaces")
-    # The old gallery steps aside before the new takes its name. A kill can leave it there.
-    aside = folder.with_name(f"{folder.name}.replaced")
     if not folder.exists() and folders.exists(aside):
         folders.rename(aside, folder)
     if not folders.exists(folder):
@@ -36,20 +37,32 @@ def restore(
             with ExitStack() as turn:
                 if folders.exists(folder):  # nobody is erased between here and the swap
                     turn.enter_context(Turns(folder).take(timeout))
-                erasures = _erasures(folder, timeout)
-                left_out = _erase(new, [*known, *(erasures or ())])
+                erasures, complete = _erasures(folder, new, timeout)
+                left_out = _erase(new, [*known, *erasures])
                 settings = new.settings
                 new.close()
                 _swap(draft, folder, aside, turn)
-    return Restoration(settings.people, settings.templates, left_out, erasures is not None)
+    return Restoration(settings.people, settings.templates, left_out, complete)
 
 
-def _erasures(folder: Path, timeout: float) -> Sequence[Erasure] | None:
-    """None if there is no gallery that can tell."""
+def _erasures(folder: Path, backup: Store, timeout: float) -> tuple[Sequence[Erasure], bool]:
+    """What the gallery in `folder` has erased, and whether it can speak for `backup`'s people."""
+    erasures: Sequence[Erasure] = ()
     with suppress(GalleryError), closing(Store(folder, salvage=True, timeout=timeout)) as old:
         if old.settings.format == FORMAT:
-            return reading.erasures(old)
-    return None
+            erasures = reading.erasures(old)
+            return erasures, _has_held(old, erasures, backup)
+    return erasures, False
+
+
+def _has_held(old: Store, erasures: Sequence[Erasure], backup: Store) -> bool:
+    """Whether `old` has or had one of the backup's first captures: one made anew has not."""
+    _, _, rows = next(reading.follow(backup, lambda state, slots: state.in_slots(slots)))
+    tokens = {row.token for row in rows}
+    if not tokens or any(each.token in tokens for each in erasures):
+        return True
+    theirs = reading.captures_of(old, [row.id for row in rows], confirm=False)
+    return any(row.token in tokens for row in reading.with_tokens(old, old.settings, theirs))
 
 
 def _erase(store: Store, erasures: Sequence[Erasure]) -> int:
@@ -80,7 +93,7 @@ def _swap(draft: Path, folder: Path, aside: Path, turn: ExitStack) -> None:
         if folder.exists():
             # What others keep beside a gallery, such as a service's tokens, stays.
             shutil.copytree(folder, draft, ignore=folders.own_files(folder), dirs_exist_ok=True)
-            if folders.exists(aside):
+            if aside.exists():
                 shutil.rmtree(aside)
             if os.name != "posix":  # where a folder with an open file cannot be renamed
                 turn.close()

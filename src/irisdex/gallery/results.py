@@ -383,8 +383,8 @@ class Report:
 class Restoration:
     """What a restored gallery holds, and how many people of the backup stay `erased`.
 
-    Unless `erasures_known`, there was no gallery to say who had been erased, or it was too old or
-    too damaged.
+    Unless `erasures_known`, there was no gallery to say who had been erased, or it was too old, too
+    damaged, or not the one that the backup was made from.
     """
 
     people: int
