@@ -9,10 +9,10 @@ of each eye as a poor sensor would give it. `Gallery.identify` finds the stronge
 `check` fails if, under any condition and at any rate that promises a false match or more,
 there are more than promised. `fit` uses the tuning people. It draws a line of agreement over z:
 
-1. Its far end, at one in 10^10, lies MARGIN above the pooled impostors' furthest measured point,
+1. Its far end, at one in 10^10, lies FAR_MARGIN above the pooled impostors' furthest measured point,
    carried on as if they were normal with a deviation of 1. Their real tail falls faster.
    It is raised if a condition's points, carried on at LEAST_SPREAD, would pass it.
-2. From there it is the lowest line that lies MARGIN above every condition's measured points.
+2. From there it is the lowest line that lies NEAR_MARGIN above every condition's measured points.
 """
 
 import sys
@@ -35,7 +35,8 @@ from irisdex import Gallery, Templates, _core, flips
 from irisdex.encoder import trace
 
 LEAST_PAIRS = 20  # beyond a measured point
-MARGIN = 0.1
+FAR_MARGIN = 0.1
+NEAR_MARGIN = 0.2  # more, since a single condition's few pairs scatter
 LEAST_SPREAD = 0.8  # the slope of real impostors' points is more
 MATCH_Z = norm.isf(1e-10)
 LOWEST_RATE = 0.003  # at which the searches return pairs
@@ -162,8 +163,8 @@ def covering_line(points):
     z, agreement = points["pooled"]
     pooled_end = agreement[-1] + MATCH_Z - z[-1]
     z, agreement = np.concatenate(list(points.values()), axis=1)
-    far_end = max(pooled_end, (agreement + LEAST_SPREAD * (MATCH_Z - z)).max()) + MARGIN
-    spread = ((far_end - agreement - MARGIN) / (MATCH_Z - z)).min()
+    far_end = max(pooled_end, (agreement + LEAST_SPREAD * (MATCH_Z - z)).max()) + FAR_MARGIN
+    spread = ((far_end - agreement - NEAR_MARGIN) / (MATCH_Z - z)).min()
     return far_end - spread * MATCH_Z, spread
 
 

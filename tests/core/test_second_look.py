@@ -24,6 +24,10 @@ def eyes(request):
     return Templates.concatenate(irisdex.encode(image, request.param) for image in images)
 
 
+#: The strengths of the version 1 encoders' matches go by the threshold.
+of_the_default_encoder = pytest.mark.parametrize("eyes", ["irisdex-phase-2"], indirect=True)
+
+
 def signs(template, depths, shift=0):
     """(depth, band, column): +1 or -1 for a usable bit, and 0 for a hidden one."""
     values = np.roll((2 * template.codes[0] - 1) * template.masks[0], shift, axis=1)
@@ -114,6 +118,7 @@ def test_the_agreement_is_as_defined_in_either_order_on_every_kernel(eyes, each_
             assert np.array_equal(_core.second_look(eyes, probes, -shifts), looks)
 
 
+@of_the_default_encoder
 def test_a_search_gives_the_strength_of_the_second_look(eyes):
     for which in range(EYES):
         probe = mate(eyes, which, 0.8, sway=2.4, shift=which - 3)
@@ -131,16 +136,17 @@ def test_strangers_are_no_stronger_than_promised_however_little_shows(eyes):
         masks = eyes.masks & (np.arange(eyes.shape[1]) < columns)
         hidden = Templates(eyes.codes, masks, encoder=eyes.encoder)
         strengths = _core.second_look(hidden[one], hidden[other], shifts)["strength"]
-        assert (strengths >= 1).mean() <= 0.1
+        assert (strengths >= 2.5).mean() <= 10**-2.5
         assert strengths.max() < 4
 
 
 def test_equal_codes_are_strong_and_hidden_ones_are_not(eyes):
-    assert 100 < match(eyes[0], eyes[0]).strength <= 300
+    assert 100 < _core.second_look(eyes, eyes, 0)["strength"].min() <= 300
     hidden = Templates(eyes.codes, np.zeros_like(eyes.masks), encoder=eyes.encoder)
     assert _core.second_look(hidden, hidden, 0)["strength"].max() < 0.3
 
 
+@of_the_default_encoder
 def test_a_wider_range_of_shifts_costs_strength(eyes):
     probe = mate(eyes, 0, 0.8, sway=2.4)
     usual, wide = (match(probe, eyes[0], max_shift=n * eyes.max_shift) for n in (1, 10))
