@@ -9,8 +9,8 @@ of each eye as a poor sensor would give it. `Gallery.identify` finds the stronge
 `check` fails if, under any condition and at any rate that promises a false match or more,
 there are more than promised. `fit` uses the tuning people. It draws a line of agreement over z:
 
-1. Its far end, at one in 10^10, lies FAR_MARGIN above the pooled impostors' furthest measured point,
-   carried on as if they were normal with a deviation of 1. Their real tail falls faster.
+1. Its far end, at one in 10^10, lies FAR_MARGIN above the pooled impostors' furthest measured
+   point, carried on as if they were normal with a deviation of 1. Their real tail falls faster.
    It is raised if a condition's points, carried on at LEAST_SPREAD, would pass it.
 2. From there it is the lowest line that lies NEAR_MARGIN above every condition's measured points.
 """

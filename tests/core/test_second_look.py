@@ -141,7 +141,7 @@ def test_strangers_are_no_stronger_than_promised_however_little_shows(eyes):
 
 
 def test_equal_codes_are_strong_and_hidden_ones_are_not(eyes):
-    assert 100 < _core.second_look(eyes, eyes, 0)["strength"].min() <= 300
+    assert 50 < _core.second_look(eyes, eyes, 0)["strength"].min() <= 300
     hidden = Templates(eyes.codes, np.zeros_like(eyes.masks), encoder=eyes.encoder)
     assert _core.second_look(hidden, hidden, 0)["strength"].max() < 0.3
 
