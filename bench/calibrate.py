@@ -225,11 +225,12 @@ def count_false_matches(eyes, threads):
     """For each condition: its pairs, and at each level those that pass by strength and by score."""
     encoder = eyes.templates.encoder
     templates = {True: eyes.templates, False: eyes.templates.without_masks()}
+    models = {masked: ImpostorModel.fit(each, eyes.people) for masked, each in templates.items()}
     totals = defaultdict(int)
     measured = defaultdict(lambda: np.zeros((2, len(LEVELS)), int))
     for masks, max_shift, rows, columns, pairs in comparisons(eyes):
         probes, references = (templates[masked] for masked in MASKS[masks])
-        model = ImpostorModel.fit(references[:1])
+        model = models[MASKS[masks][1]]
         options = _core.Options(model=model.figures, max_shift=max_shift, threads=threads)
         found = _core.model_compare(probes[rows], references[columns], encoder, options)
         strengths, scores = found["strength"].copy(), found["score"].copy()

@@ -74,7 +74,7 @@ def test_a_pair_at_the_threshold_is_ordinarily_strong_enough(codes):
     ("encoder", "usual", "strict"),
     [
         ("irisdex-phase-1", 0.403, 0.374),
-        ("irisdex-log-gabor-1", 0.372, 0.332),
+        ("irisdex-log-gabor-1", 0.355, 0.311),
         ("irisdex-wavelet-1", 0.403, 0.374),
     ],
 )

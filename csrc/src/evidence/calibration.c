@@ -49,10 +49,10 @@ static const calibration CALIBRATIONS[IX_ENCODERS] = {
 
 /* The first encoders keep no record of the capture, so dirt that two captures share passes for
  * iris, and only a wide margin keeps such strangers apart. These curves give the thresholds that
- * release 0.1.0 gave real galleries, and no match of theirs may be weaker. */
+ * release 0.1.0 gave galleries of the poorest real sensor, and no match may be weaker. */
 static const ix_curve WIDE_MARGINS[IX_ENCODERS] = {
     [IX_PHASE_1] = {0.0024, 0.016, 0.019},
-    [IX_LOG_GABOR_1] = {0.007, 0.02, 0.027},
+    [IX_LOG_GABOR_1] = {0.007, 0.0233, 0.022},
     [IX_WAVELET_1] = {0.0018, 0.016, 0.02},
 };
 
