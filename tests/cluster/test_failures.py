@@ -141,6 +141,23 @@ def test_a_damaged_or_newer_register_is_refused(client, tmp_path, old, new, caus
         ShardedGallery.open(tmp_path, client=client)
 
 
+@pytest.mark.parametrize("name", ["register.json", "register-copy.json", "shards/0001/shard.json"])
+def test_a_damaged_record_loses_nobody(client, tmp_path, name):
+    with ShardedGallery.create(tmp_path / "gallery", shards=2, client=client) as gallery:
+        gallery.add(NEW_IDS, NEW)
+        gallery.pin_threshold(0.3)
+    (tmp_path / "gallery" / name).write_bytes(bytes(4096))
+    with ShardedGallery.open(tmp_path / "gallery", client=client, salvage=True) as gallery:
+        report = gallery.check()
+        [problem] = report.problems
+        assert name.rpartition("/")[2] in problem and not report.ok and not report.lost
+        assert len(gallery) == len(NEW)
+        gallery.backup(tmp_path / "repaired", skip_damaged=True)
+    with ShardedGallery.open(tmp_path / "repaired", client=client) as gallery:
+        assert gallery.check() and gallery.pinned_threshold == 0.3
+        assert list(gallery) == sorted(NEW_IDS)
+
+
 def test_check_names_whom_damage_touches_and_backup_saves_the_rest(
     sharded, people, client, tmp_path
 ):

@@ -25,7 +25,7 @@ from irisdex.gallery.folders import LOCK, create_private, make_folder, reporting
 
 FORMAT = 2
 MAX_SHARDS = 1024
-REGISTER, WORK = "register.json", "work"
+REGISTER, REGISTER_COPY, WORK = "register.json", "register-copy.json", "work"
 
 _SHARD_FOLDERS = re.compile("shards(-[0-9a-f]{32})?")
 
@@ -57,11 +57,17 @@ class Register:
         return replace(self, identity=_token(), shards="shards")
 
     @classmethod
-    def read(cls, folder: Path) -> Register:
+    def read(cls, folder: Path, salvage: bool = False) -> Register:
+        """Only `salvage` turns to the copy, which a crash can leave one change behind."""
         if not (folder / REGISTER).is_file():
             cause = f"it has no {REGISTER}" if folder.is_dir() else "there is no such folder"
             raise GalleryError(f"{folder}: not a sharded gallery: {cause}")
-        fields = read_record(folder / REGISTER)
+        try:
+            fields = read_record(folder / REGISTER)
+        except DamagedGalleryError:
+            if not (salvage and (folder / REGISTER_COPY).exists()):
+                raise
+            fields = read_record(folder / REGISTER_COPY)
         fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
         fields.pop("max_shift", None)  # in format 1, where it could be too wide; the shards know
         fields.setdefault("format", 1)
@@ -73,7 +79,8 @@ class Register:
             make_folder(folder / WORK)
             if not (folder / LOCK).exists():
                 make_lock(folder / LOCK)
-        write_record(folder / REGISTER, asdict(self) | {"format": FORMAT})
+        for name in (REGISTER, REGISTER_COPY):
+            write_record(folder / name, asdict(self) | {"format": FORMAT})
 
     def group(self, ids: Sequence[str]) -> dict[int, list[int]]:
         """The positions of `ids` by shard. An id alone decides its shard."""
@@ -100,6 +107,17 @@ def read_record(path: Path) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError):
         pass
     raise DamagedGalleryError(f"{path}: damaged: it fails its checksum")
+
+
+def damage_in(*paths: Path) -> list[str]:
+    """What is wrong with those of these records that exist."""
+    problems = []
+    for path in filter(Path.exists, paths):
+        try:
+            read_record(path)
+        except DamagedGalleryError:
+            problems.append(f"{path.name} fails its checksum")
+    return problems
 
 
 def write_record(path: Path, fields: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from irisdex.cluster import staging
-from irisdex.cluster.register import WORK, Register, make_lock, read_record, write_record
+from irisdex.cluster.register import WORK, Register, damage_in, make_lock, read_record, write_record
 from irisdex.errors import DamagedGalleryError, GalleryError
 from irisdex.gallery import (
     Capture,
@@ -88,12 +88,16 @@ class Shard:
     count: int
     revision: int
     timeout: float
+    #: Whether to take the shard on trust if its mark is damaged.
+    salvage: bool = False
 
     @classmethod
-    def all_of(cls, folder: Path, register: Register, timeout: float) -> list[Shard]:
+    def all_of(
+        cls, folder: Path, register: Register, timeout: float, salvage: bool = False
+    ) -> list[Shard]:
         parent, count = folder / register.shards, len(register.revisions)
         return [
-            cls(parent, register.identity, number, count, revision, timeout)
+            cls(parent, register.identity, number, count, revision, timeout, salvage)
             for number, revision in enumerate(register.revisions)
         ]
 
@@ -209,6 +213,9 @@ class Shard:
                 f"{self.path}: shard {self.number} cannot be reached: every worker must see the "
                 "whole gallery at this path"
             )
+        if self.salvage and damage_in(self.path / _MARK):
+            pending = staging.is_staged(self._stem(self.revision))
+            return self.revision - 1 if pending else self.revision
         mark = read_record(self.path / _MARK)
         if (mark["identity"], mark["number"]) != (self.identity, self.number):
             raise DamagedGalleryError(f"{self.path}: is not shard {self.number} of this gallery")
@@ -275,8 +282,9 @@ class Shard:
     # Tasks of upkeep
 
     def check(self) -> Report:
-        with self.open(salvage=True) as gallery:
-            return gallery.check()
+        with replace(self, salvage=True).open(salvage=True) as gallery:
+            report = gallery.check()
+        return replace(report, problems=[*damage_in(self.path / _MARK), *report.problems])
 
     def upgrade(self) -> bool:
         self.catch_up()
@@ -285,7 +293,7 @@ class Shard:
 
     def back_up(self, copy: Shard, skip_damaged: bool) -> None:
         copy._clear()
-        with self.open(salvage=skip_damaged) as gallery:
+        with replace(self, salvage=skip_damaged).open(salvage=skip_damaged) as gallery:
             gallery.backup(copy.path, skip_damaged=skip_damaged)
         copy.claim()
 

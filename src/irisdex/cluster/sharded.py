@@ -79,7 +79,8 @@ class ShardedGallery(BaseGallery):
     ) -> None:
         self._folder, self._read_only, self._timeout = folder, read_only or salvage, timeout
         self._workers = Workers(client, timeout)
-        self._last: State | None = State(folder, Register.read(folder), self._workers, timeout)
+        register = Register.read(folder, salvage)
+        self._last: State | None = State(folder, register, self._workers, timeout, salvage)
         self._searcher = search.Searcher()
         self._writer: int | None = None  # the thread that has the writers' lock
 

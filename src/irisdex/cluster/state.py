@@ -22,21 +22,23 @@ _T = TypeVar("_T")
 class State:
     """The register, and the shards' sizes and samples, which are fetched once for each change."""
 
-    def __init__(self, folder: Path, register: Register, workers: Workers, timeout: float) -> None:
+    def __init__(
+        self, folder: Path, register: Register, workers: Workers, timeout: float, salvage: bool
+    ) -> None:
         self.register, self.workers = register, workers
-        self.folder, self._timeout = folder, timeout
-        self.shards = Shard.all_of(folder, register, timeout)
+        self.folder, self._timeout, self._salvage = folder, timeout, salvage
+        self.shards = Shard.all_of(folder, register, timeout, salvage)
         self._surveys: dict[Shard, Survey] = {}
         self._samples: dict[Shard, Templates | None] = {}
 
     def refreshed(self) -> State:
         """The present state, with what still holds of this one."""
-        register = Register.read(self.folder)
+        register = Register.read(self.folder, self._salvage)
         if register == self.register:
             return self
         if register.identity != self.register.identity:
             raise GalleryError(f"{self.folder}: was replaced by another gallery: open it again")
-        state = State(self.folder, register, self.workers, self._timeout)
+        state = State(self.folder, register, self.workers, self._timeout, self._salvage)
         state._surveys = {s: self._surveys[s] for s in state.shards if s in self._surveys}
         state._samples = {s: self._samples[s] for s in state.shards if s in self._samples}
         return state

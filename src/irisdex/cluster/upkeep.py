@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from irisdex.cluster.register import REGISTER, REGISTER_COPY, damage_in
 from irisdex.cluster.shard import Shard
 from irisdex.cluster.state import State
 from irisdex.cluster.workers import Task
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 
 def check(state: State, progress: Progress | None) -> Report:
     reports = state.each(Shard.check, progress)
-    numbered = enumerate(reports)
+    problems = damage_in(state.folder / REGISTER, state.folder / REGISTER_COPY)
+    for at, report in enumerate(reports):
+        problems += (f"shard {at}: {text}" for text in report.problems)
     return Report(
         templates=sum(report.templates for report in reports),
-        problems=[f"shard {at}: {text}" for at, report in numbered for text in report.problems],
+        problems=problems,
         lost=sorted(id for report in reports for id in report.lost),
         affected=sorted(id for report in reports for id in report.affected),
         unnamed=sum(report.unnamed for report in reports),
