@@ -36,7 +36,7 @@ from irisdex.encoder import trace
 
 LEAST_PAIRS = 20  # beyond a measured point
 FAR_MARGIN = 0.1
-NEAR_MARGIN = 0.2  # more, since a single condition's few pairs scatter
+NEAR_MARGIN = 0.3  # more, since a single condition's few pairs scatter
 LEAST_SPREAD = 0.8  # the slope of real impostors' points is more
 MATCH_Z = norm.isf(1e-10)
 LOWEST_RATE = 0.003  # at which the searches return pairs

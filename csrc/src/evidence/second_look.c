@@ -32,10 +32,10 @@ static const ix_geometry GEOMETRIES[IX_ENCODERS] = {
 /* `python bench/second_look.py fit ENCODER` measures each on real impostors. The version 1 rows
  * are fitted `--without "nearly shut"`; docs/second-look.md says why that is safe. */
 static const calibration CALIBRATIONS[IX_ENCODERS] = {
-    [IX_PHASE_1] = {1.379, 0.836},
-    [IX_LOG_GABOR_1] = {1.144, 0.846},
-    [IX_WAVELET_1] = {1.261, 0.845},
-    [IX_PHASE_2] = {1.506, 0.811},
+    [IX_PHASE_1] = {1.62, 0.798},
+    [IX_LOG_GABOR_1] = {1.376, 0.81},
+    [IX_WAVELET_1] = {1.466, 0.813},
+    [IX_PHASE_2] = {1.753, 0.772},
 };
 
 static const glance_scale GLANCES[IX_ENCODERS] = {
