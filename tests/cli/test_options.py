@@ -79,6 +79,7 @@ def test_options_that_have_nothing_to_act_on(run, codes, gallery, tmp_path, monk
         (("identify", gallery, source, "--shared-sources", "-j", 2, *cluster), "--jobs"),
         (("evaluate", source, "--out", tmp_path / "out", "--images"), "--images"),
         (("compare", source, source, "--no-normalise", "--false-match-rate", 0.1), "normalised"),
+        (("dedupe", gallery, "--threshold", 0.3, "--possible"), "no near misses"),
     ]:
         assert cause in run(*arguments, status=2).stderr
     assert "--eye is not used" in run("identify", gallery, source, "--eye", "L").stderr

@@ -48,6 +48,8 @@ def command(
 
     That includes an eye that was captured mirrored or upside down.
     """
+    if possible and search.get("threshold") is not None:
+        raise click.UsageError("--possible cannot go with --threshold, which leaves no near misses")
     gallery = place.open(read_only=True)
     require_anybody(gallery, None, where)
     with console.progress("Comparing") as progress:
