@@ -116,16 +116,13 @@ def headline(data, targets):
 
 
 def duplicates(data, targets):
-    """On eyes that share no donor: generated codes of the same shape, or generated images."""
-    size, templates = 100_000, data.templates
-    gallery = Gallery()
-    codes = synthetic.codes(size, shape=templates.shape).replace(encoder=templates.encoder)
-    gallery.add([str(n // 2) for n in range(size)], codes)
-    # The first rows of a million's triangle, so that the cuts are a million's too.
-    options = {"slots": range(2048), "comparisons": MILLION**2 / 2, "threads": 1}
-    pairs = 2048 * (size - 1024)
+    """Distractors that share a donor resemble one another, which only makes this slower."""
+    size = MILLION
+    gallery = Population.of(data).gallery(size)
+    options = {"slots": range(1024, 1536), "threads": 1}  # one block's row of the triangle
+    pairs = 512 * (size - 1280)
     plain = min(seconds(gallery.duplicates, flips=False, **options) for _ in range(ROUNDS))
-    targets.show("pairs a second, one thread", pairs / plain / 1e9, unit="bn")
+    targets.show("pairs a second, one thread", pairs / plain / 1e9, 1.2, unit="bn")
     targets.show("with flips, over without", seconds(gallery.duplicates, **options) / plain)
 
 
