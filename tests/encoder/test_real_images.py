@@ -43,3 +43,7 @@ def test_a_record_of_two_eyes_gives_two_labelled_templates(data):
     for side in ("left", "right"):
         alone = encode(data / f"formats/iso/mosip_2011_{side}.iso")
         assert np.array_equal(both[both.eyes.index(alone.eyes[0])].codes, alone.codes)
+
+
+def test_a_dark_corner_of_an_eye_is_not_taken_for_the_other_eye(data):
+    assert len(encode(data / "mmu2/027/R/270202.png")) == 1

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from irisdex.encoder.geometry import Array, Boundary
 from irisdex.encoder.pipeline import Encoder, Trace
 
 _STEEPEST = 0.6  # The slope of the line between two eyes that are side by side; about 30 degrees.
+_NEAREST = 4.5  # Iris radii. Eyes lie about ten apart, and the corners of an eye within four.
+_PLAINLY_AN_EYE = 25  # in `eye_likeness`
 
 
 def trace_frame(encoder: Encoder, pixels: Array, eye: str | None) -> list[Trace]:
@@ -18,7 +21,10 @@ def trace_frame(encoder: Encoder, pixels: Array, eye: str | None) -> list[Trace]
     whole = encoder(pixels)
     if len(whole.irises) < 2:
         return [_labelled(whole, eye)]
-    irises = [each for each in whole.irises if _shows_an_eye(encoder(_around(pixels, each)))]
+    best = whole.irises[0]
+    irises = [
+        each for each in whole.irises if _is_an_eye(each, encoder(_around(pixels, each)), best)
+    ]
     if len(irises) < 2:
         return [_labelled(whole, eye)]
     if len(irises) > 2:
@@ -38,9 +44,14 @@ def _around(pixels: Array, iris: Boundary) -> Array:
     return pixels[rows, columns]
 
 
-def _shows_an_eye(trace: Trace) -> bool:
-    """A blurred or half-closed eye counts: its refusal must be told, not lost."""
-    return trace.refusal is None or not trace.refusal.startswith(("no iris", "image too small"))
+def _is_an_eye(iris: Boundary, alone: Trace, best: Boundary) -> bool:
+    """A blurred or half-closed eye counts, so that its refusal is told. A dark corner does not."""
+    if alone.refusal is None:
+        return True
+    beside = 0 < math.dist((iris.x, iris.y), (best.x, best.y)) < _NEAREST * best.radius
+    if beside and alone.quality.get("eye_likeness", 0) < _PLAINLY_AN_EYE:
+        return False
+    return not alone.refusal.startswith(("no iris", "image too small"))
 
 
 def _labelled(trace: Trace, eye: str | None) -> Trace:
