@@ -144,7 +144,9 @@ def test_a_kept_image_gives_its_template_again_and_nothing_else(folder, tmp_path
     for template, image in zip(samples.templates[:6], samples.images, strict=False):
         again = irisdex.encode(image)
         assert again.eyes == template.eyes
-        assert np.array_equal([again.codes, again.masks], [template.codes, template.masks])
+        # The masked rows record where in its frame the eye lay, and a kept half has no frame.
+        assert np.array_equal(again.masks, template.masks)
+        assert np.array_equal(again.codes & again.masks, template.codes & template.masks)
         assert b"private" not in image
 
 
