@@ -10,6 +10,7 @@
 #include "evidence/second_look.h"
 
 #define TURN 6.283185307179586
+#define UNSEEN_DIRT 0.06 /* correlation, for an iris radius of 80 pixels */
 #define FAINTEST 0.002 /* of contrasts, which keeps their logarithms finite */
 
 /* Weights of the rings. A lens leaves the innermost clear, and the inner ones more or less. */
@@ -85,8 +86,9 @@ static double share_beyond_unseen_lens(const ix_agreement_map *map, double gain_
 
 /* ---- A dirty camera: it agrees where the two codes were read from the same pixels ---- */
 
-/* The most correlation that the dirt would give two codes from the very same pixels. */
-static double dirt_correlation(const ix_capture_record records[2]) {
+/* The most correlation that the dirt would give two codes from the very same pixels. `near` is
+ * their coincidence. */
+static double dirt_correlation(const ix_capture_record records[2], double near) {
     const ix_capture_record *one = &records[0], *other = &records[1];
     int octave = IX_MAX(IX_MAX(one->first_octave, other->first_octave), 1);
     double speckle = ix_fingerprint_correlation(one, other, 0); /* kept for small irises only */
@@ -104,7 +106,12 @@ static double dirt_correlation(const ix_capture_record records[2]) {
     double by_finer = 1.1 * smallness * smallness * fine + 1.5 * smallness * middle;
     double by_coarse = 1.3 * ramp(radius, 60, 88) * coarse;
     double by_speckle = 1.4 * (speckle - 0.12);
-    double dirt = fmin(fmax(fmax(by_speckle, fmax(by_finer, by_coarse)) + 0.02, 0), 1);
+    double measured = fmax(by_speckle, fmax(by_finer, by_coarse));
+
+    /* Fingerprints measure dirt only roughly, and by chance may miss it. That matters for pairs
+     * on nearly the same pixels, which two honest captures seldom are, so those get a margin. */
+    double margin = UNSEEN_DIRT * smallness * smallness * ramp(near, 0.35, 0.6);
+    double dirt = fmin(fmax(measured + 0.02, 0) + margin, 1);
 
     /* Copies of one picture share everything, and must match. */
     return dirt * (1 - ramp(scene, 0.8, 0.9));
@@ -146,7 +153,8 @@ static double coincidence(const ix_agreement_map *map, const ix_capture_record r
 
 static double share_beyond_dirt(const ix_agreement_map *map, const ix_capture_record records[2],
                                 double shift) {
-    double explained = dirt_correlation(records) * coincidence(map, records, shift);
+    double near = coincidence(map, records, shift);
+    double explained = dirt_correlation(records, near) * near;
     return fmax(1 - explained / fmax(correlation(map, WHOLE), 0.01), 0);
 }
 
