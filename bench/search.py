@@ -129,7 +129,7 @@ def duplicates(data, targets):
 def thresholds(data, targets):
     """One probe with a threshold of its own, which keeps 99.9% of the matches."""
     population = Population.of(data)
-    gallery, probes = population.gallery(MILLION), population.probes.templates[:20]
+    gallery, probes = population.gallery(MILLION), population.probes.templates[:10]
     runs = {"NumKong": NumKong().rate}
     for threshold in (0.28, 0.32, 0.36, 0.38, 0.39, 0.40, 0.41, 0.42, 0.43):
         runs[f"threshold {threshold}"] = lambda t=threshold: single_rate(

@@ -20,6 +20,7 @@
 
 #define EASY_THRESHOLD 0.405 /* below it, nearly every plan is worth following */
 #define WIDEST_FUNNEL 0.1    /* share of finalists */
+#define USUAL_LIST 50        /* a shorter one has much the same funnel */
 #define CASCADE_SHARE 0.6    /* of the exact scan's time, which a plan's forecast must beat */
 
 typedef struct {
@@ -32,7 +33,7 @@ typedef struct {
 
 typedef struct {
     const ix_request *request;
-    const bool *again;
+    const ix_retry *retry;
     double exact_time; /* for one probe */
     bool may_cascade;
     ix_funnel funnel;
@@ -78,7 +79,7 @@ static irisdex_status load_probe(const scan *all, worker *self, uint64_t number)
     ix_rows source;
     if (request->probes) {
         if (request->results->spoilt_by[ix_answer_of(request, number)]) return IRISDEX_OK;
-        if (all->again && !all->again[number]) return IRISDEX_OK;
+        if (all->retry && !all->retry->probes[number]) return IRISDEX_OK;
         source = ix_template(request->probes, &index->layout.shape, (size_t)number);
     } else {
         IX_TRY(ix_verify_slot(index, number));
@@ -161,19 +162,22 @@ static irisdex_status run_task(void *context, ix_member member, uint64_t task) {
 static void size_funnel(scan *all) {
     const ix_request *request = all->request;
     const ix_model *model = &request->judge.model;
-    double listed = 0;
     if (request->rule == IX_BY_RANK) {
-        listed = request->options.k ? (double)request->options.k : request->population;
+        double listed = request->options.k ? (double)request->options.k : request->population;
+        if (all->retry) listed = all->retry->widening * fmax(listed, USUAL_LIST);
+        all->funnel = ix_funnel_for(model, request->population, listed);
+        all->funnel_cutoff = 1; /* a list takes the best, however poor */
+    } else {
+        all->funnel = ix_funnel_for(model, request->population, 0);
+        all->funnel_cutoff =
+            ix_model_quantile(model, all->funnel.scored, (uint32_t)request->options.max_shift);
     }
-    all->funnel = ix_funnel_for(model, request->population, listed);
-    all->funnel_cutoff =
-        ix_model_quantile(model, all->funnel.scored, (uint32_t)request->options.max_shift);
 }
 
 static bool is_worth_planning(const scan *all, double cascade_time) {
     const ix_request *request = all->request;
     const irisdex_options *options = &request->options;
-    if (!request->index->layout.sketched || options->method == IRISDEX_EXACT || all->again) {
+    if (!request->index->layout.sketched || options->method == IRISDEX_EXACT) {
         return false;
     }
     if (request->rule != IX_BY_THRESHOLD) {
@@ -245,8 +249,8 @@ static irisdex_status gather(const scan *all, uint32_t threads, ix_hits *out) {
     return ix_hits_add(out, first->closest.items, first->closest.count);
 }
 
-irisdex_status ix_scan(const ix_request *request, const bool *again, ix_hits *out) {
-    scan all = {.request = request, .again = again};
+irisdex_status ix_scan(const ix_request *request, const ix_retry *retry, ix_hits *out) {
+    scan all = {.request = request, .retry = retry};
     ix_job job = divide(&all);
     all.workers = calloc(job.threads, sizeof *all.workers);
     if (!all.workers) return IX_NO_MEMORY;

@@ -4,8 +4,14 @@
 
 #include "search/request.h"
 
-/* Adds each probe's hits, weighed, to `out`, and the bits compared to the results' work. Unless
- * `again` is NULL, only the probes that it marks search, and they scan exactly. */
-irisdex_status ix_scan(const ix_request *request, const bool *again, ix_hits *out);
+/* A further scan for the probes whose candidate lists came out short. */
+typedef struct {
+    const bool *probes; /* which of them search */
+    double widening;    /* their funnel is that of a list so many times as long */
+} ix_retry;
+
+/* Adds each probe's hits, weighed, to `out`, and the bits compared to the results' work. `retry`
+ * may be NULL. */
+irisdex_status ix_scan(const ix_request *request, const ix_retry *retry, ix_hits *out);
 
 #endif

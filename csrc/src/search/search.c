@@ -1,5 +1,6 @@
 /* The public searches. Each reads its request, scans for hits, adds up people's two eyes where it
  * is asked to, and ranks. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "search/both_eyes.h"
@@ -19,10 +20,9 @@ static double exact_work(const ix_request *request) {
 }
 
 /* The funnel may leave too few for a candidate list, as when codes are less alike than the model
- * expects. Those probes scan exactly. */
-static irisdex_status complete_lists(const ix_request *request, ix_hits *hits) {
+ * expects. Those probes scan again, through a wider one. */
+static irisdex_status complete_lists(const ix_request *request, double widening, ix_hits *hits) {
     const irisdex_results *results = request->results;
-    if (results->work >= exact_work(request)) return IRISDEX_OK;
     bool *again = calloc(results->probes, sizeof *again), any = false;
     if (!again) return IX_NO_MEMORY;
     ix_hits_rank(hits, (ix_ranking){.by_strength = true});
@@ -32,7 +32,7 @@ static irisdex_status complete_lists(const ix_request *request, ix_hits *hits) {
         again[probe] = at - first < request->options.k && !results->flaws[probe];
         any |= again[probe];
     }
-    irisdex_status status = any ? ix_scan(request, again, hits) : IRISDEX_OK;
+    irisdex_status status = any ? ix_scan(request, &(ix_retry){again, widening}, hits) : IRISDEX_OK;
     free(again);
     return status;
 }
@@ -41,7 +41,10 @@ static irisdex_status find_hits(const ix_request *request, ix_hits *hits) {
     const irisdex_options *options = &request->options;
     if (!request->results->probes || !request->searched) return IRISDEX_OK;
     IX_TRY(ix_scan(request, NULL, hits));
-    if (request->rule == IX_BY_RANK) IX_TRY(complete_lists(request, hits));
+    if (request->rule == IX_BY_RANK && request->results->work < exact_work(request)) {
+        IX_TRY(complete_lists(request, 20, hits));
+        IX_TRY(complete_lists(request, INFINITY, hits)); /* which is the exact scan */
+    }
     request->results->work /= exact_work(request);
     if (ix_fuses(request)) IX_TRY(ix_add_both_eyes(request, hits));
     bool by_strength = request->rule == IX_BY_RANK;
