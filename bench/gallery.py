@@ -1,4 +1,4 @@
-"""What a gallery costs as it grows: opening, changing, sharing, filtering, memory and duplicates.
+"""What a gallery costs as it grows: opening, changing, sharing, filtering and memory.
 
     python bench/gallery.py FOLDER [STEP ...] [--sizes 100000 1000000 5000000]
 
@@ -7,6 +7,7 @@ Each step prints its figures beside their targets.
 """
 
 import argparse
+import functools
 import multiprocessing
 import os
 import resource
@@ -16,7 +17,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,8 @@ import irisdex
 from irisdex import Gallery, Templates, synthetic
 
 DISTINCT = 1_000_000  # larger galleries repeat these codes under other ids
-ENCODER = "irisdex-phase-1"  # whose shape generated codes have
+ENCODER, SHAPE = "irisdex-phase-2", (46, 256)
+DONORS = 150
 CHUNK = 50_000
 RUNS = 3  # the best counts: a virtual machine is slow to touch memory for the first time
 COMMAND = (sys.executable, "-m", "irisdex")
@@ -35,6 +37,21 @@ COMMAND = (sys.executable, "-m", "irisdex")
 def people(start, stop):
     """Ids in no particular order, with two templates each."""
     return [f"{at // 2 * 2654435761 % 10**10:010}" for at in range(start, stop)]
+
+
+@functools.cache
+def donors():
+    eyes = []
+    for identity in range(1, DONORS + 1):
+        with suppress(irisdex.NoIrisError):
+            eyes.append(irisdex.encode(synthetic.eye_image(identity), ENCODER))
+    return Templates.concatenate(eyes)
+
+
+def spliced(count, seed):
+    """Codes as smooth and as hidden as the encoder's own, which a search's speed depends on."""
+    codes = synthetic.splice(donors(), count + count // 50 + 10, seed=seed)
+    return codes[np.setdiff1d(np.arange(len(codes)), list(irisdex.flaws(codes)))[:count]]
 
 
 def megabytes(name, table="self/status"):
@@ -49,17 +66,20 @@ def megabytes_read():
 class Bench:
     def __init__(self, folder, sizes):
         self.folder, self.sizes = folder, sizes
-        self.count = min(max(sizes), DISTINCT)
+        self.count = min(max(*sizes, 200_000), DISTINCT)
 
     def codes(self):
         codes, masks = np.load(self.folder / f"codes-{self.count}.npy", mmap_mode="r")
-        return Templates.from_packed(codes, masks, encoder=ENCODER)
+        return Templates.from_packed(codes, masks, SHAPE, encoder=ENCODER)
 
     def eye(self, capture):
         return irisdex.encode(synthetic.eye_image(0, capture), ENCODER)
 
     def probes(self, count):
-        return synthetic.recapture(self.codes()[:count], seed=1)
+        # Not the donors' eyes, which would each resemble many of the codes.
+        images = (synthetic.eye_image(1000 + at) for at in range(min(count, 30)))
+        eyes = Templates.concatenate(irisdex.encode(image, ENCODER) for image in images)
+        return eyes[np.arange(count) % len(eyes)]
 
     def prepare(self):
         """Make the inputs of the other steps."""
@@ -68,9 +88,9 @@ class Bench:
         self.folder.mkdir(parents=True, exist_ok=True)
         cv2.imwrite(str(self.folder / "probe.png"), synthetic.eye_image(0, 1))
         if not (path := self.folder / f"codes-{self.count}.npy").exists():
-            bits = np.lib.format.open_memmap(path, "w+", np.uint8, (2, self.count, 1280))
+            bits = np.lib.format.open_memmap(path, "w+", np.uint8, (2, self.count, 46 * 32))
             for start in range(0, self.count, CHUNK):
-                made = synthetic.codes(min(CHUNK, self.count - start), seed=start)
+                made = spliced(min(CHUNK, self.count - start), seed=start)
                 bits[:, start : start + CHUNK] = made.packed_codes, made.packed_masks
         codes = self.codes()
         for size in (100, *self.sizes):
@@ -83,7 +103,7 @@ class Bench:
 
     def changes(self):
         """One add or remove must not cost more as the gallery grows."""
-        visitors = synthetic.codes(200, seed=1).replace(encoder=ENCODER)
+        visitors = spliced(200, seed=1)
         names = [f"visitor {at}" for at in range(len(visitors))]
         for size in self.sizes:
             path = self.folder / f"gallery-{size}"
@@ -209,7 +229,7 @@ class Bench:
 
     def filters(self):
         """One probe among half of the people, beside one among all; and with one wide template."""
-        size, probes = self.count, list(self.probes(60))
+        size, probes = min(self.count, max(self.sizes)), list(self.probes(60))
         path = self.folder / f"gallery-{size}"
         with Gallery.open(path) as gallery:
 
@@ -253,7 +273,7 @@ class Bench:
             start = megabytes_read()
             rest = [seconds(gallery.identify, probe) for probe in probes[1:]]
             each = (megabytes_read() - start) / len(rest)
-            assert gallery.identify(probes[0])[0][0].id == people(0, 1)[0]
+            assert gallery.identify(self.eye(1))[0][0].id == "the probe's owner"
             print(
                 f"{max(self.sizes):>9,}: of {gallery.info().bytes / 1e6:,.0f} MB, the first search "
                 f"reads {start - before:,.0f} MB in {first:.2f} s; later ones {each:,.0f} MB in "
@@ -283,7 +303,7 @@ class Bench:
         probe = self.probes(1)
         in_memory = Gallery()
         in_memory.add(people(0, 100), self.codes()[:100])
-        index = irisdex._core.Index(probe.shape)
+        index = irisdex._core.Index(probe.shape, ENCODER)
         index.add(np.arange(100), self.codes()[:100])
         options = irisdex._core.Options(k=10)
         with Gallery.open(self.folder / "gallery-100") as on_disk:
@@ -296,29 +316,9 @@ class Bench:
                 median = statistics.median(seconds(search) for _ in range(3000))
                 print(f"{100:>9,}: {name} {median * 1e6:.0f} us")
 
-    def duplicates(self):
-        """All pairs of 200,000 templates, beside a batch of 256 probes, on one thread."""
-        codes, probes = self.codes()[:200_000], self.probes(256)
-        gallery = Gallery()
-        gallery.add([str(at) for at in range(len(codes))], codes)
-        planted = synthetic.recapture(codes[::2000], distance=0.25, seed=2)
-        gallery.add([f"again {at}" for at in range(len(planted))], planted)
-        size = gallery.slots
-        batch = min(seconds(gallery.identify, probes, threads=1) for _ in range(RUNS))
-        start = time.perf_counter()
-        pairs = gallery.duplicates(threads=1)
-        taken = time.perf_counter() - start
-        right = sum(pair.second == f"again {int(pair.first) // 2000}" for pair in pairs)
-        rate, batch_rate = size * (size - 1) / 2 / taken, size * len(probes) / batch
-        print(
-            f"{size:>9,}: {taken:.0f} s, {rate / 1e6:.0f} million pairs a second, "
-            f"{rate / batch_rate:.2f} x the batch rate (target: 1 x); found {right} of "
-            f"{len(planted)} planted pairs and {len(pairs) - right} others"
-        )
-
 
 def keep_writing(path, name, ready, stop, times):
-    visitors = synthetic.codes(8, seed=3).replace(encoder=ENCODER)
+    visitors = spliced(8, seed=3)
     taken = []
     with Gallery.open(path) as gallery:
         gallery.remove(name, missing_ok=True)

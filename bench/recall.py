@@ -57,7 +57,8 @@ def thresholds(sets):
         rows, line = count_misses(data.eyes, data.templates), f"{name:24}"
         for (due, missed), least, width in ((rows.T[:2], LEAST, 9), (rows.T[2:], LEAST_NEAR, 8)):
             lowest = np.min(100 - 100 * missed / np.maximum(due, 1))
-            line += f"{due.sum():{width}}{100 - 100 * missed.sum() / max(due.sum(), 1):8.3f}%{lowest:8.3f}%"
+            overall = 100 - 100 * missed.sum() / max(due.sum(), 1)
+            line += f"{due.sum():{width}}{overall:8.3f}%{lowest:8.3f}%"
             met &= lowest >= least
         print(line, flush=True)
     print(f"Totals and the lowest of thresholds {THRESHOLDS}; near: within {NEAR} of it.")

@@ -25,7 +25,7 @@ from search_setup import (
 )
 
 import irisdex
-from irisdex import Gallery, _core, synthetic
+from irisdex import Gallery, _core
 
 ROUNDS = 3
 
@@ -116,11 +116,11 @@ def headline(data, targets):
 
 
 def duplicates(data, targets):
-    """Distractors that share a donor resemble one another, which only makes this slower."""
-    size = MILLION
-    gallery = Population.of(data).gallery(size)
-    options = {"slots": range(1024, 1536), "threads": 1}  # one block's row of the triangle
-    pairs = 512 * (size - 1280)
+    """The members' rows of the triangle. Distractors that share a donor resemble one another."""
+    population = Population.of(data)
+    gallery, rows = population.gallery(MILLION), len(population.members.people)
+    options = {"slots": range(rows), "threads": 1}
+    pairs = rows * (MILLION - rows / 2)
     plain = min(seconds(gallery.duplicates, flips=False, **options) for _ in range(ROUNDS))
     targets.show("pairs a second, one thread", pairs / plain / 1e9, 1.2, unit="bn")
     targets.show("with flips, over without", seconds(gallery.duplicates, **options) / plain)
@@ -161,7 +161,7 @@ def exact(data, targets):
 def latency(data, _):
     population, gallery = Population.of(data), Gallery()
     print(f"{'templates':>10}{'threshold':>11}{'median ms':>11}{'99% ms':>9}")
-    for size in (1_000, 100_000, 1_000_000, 5_000_000):
+    for size in (1_000, 10_000, 100_000, MILLION):
         threshold = population.grow(gallery, size).threshold
         median, slow = 1e3 * np.percentile(
             latencies(gallery.identify, population.probes.templates[:300]), [50, 99]
