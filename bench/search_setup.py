@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import impostor_pairs
 import numpy as np
+import real_eyes
 from common import firsts, generated, seconds
 
 from irisdex import Gallery, Templates, flaws, sources, synthetic
@@ -38,7 +39,10 @@ class Labelled(NamedTuple):
         if source:
             data = sources.read_labelled(source)
             sets = np.full(len(data.ids), Path(source).stem)
-            everyone = cls(sets, np.array(data.ids), np.array(data.classes), data.templates)
+            # IITD's codes hold six people twice, as its images do.
+            name = Path(source).stem.removesuffix("-lg").removesuffix("-dw")
+            people = np.array([real_eyes.person_of(name, id) for id in data.ids])
+            everyone = cls(sets, people, np.array(data.classes), data.templates)
             return everyone.only(~np.isin(np.arange(len(sets)), list(flaws(data.templates))))
         if "IRISDEX_DATA" in os.environ:
             return cls.real(cache)

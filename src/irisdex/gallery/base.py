@@ -525,8 +525,8 @@ class BaseGallery(ABC):
         Parameters
         ----------
         method : "auto", "exact" or "cascade"
-        flips : also find an eye that was captured mirrored or upside down. It takes four times as
-            long, and six times for foreign codes.
+        flips : also find an eye that was captured mirrored or upside down. It takes four to six
+            times as long.
         slots : only pairs whose earlier template is in this range, at the whole gallery's
             threshold. `Duplicates.merge` joins the answers for ranges that cover `Gallery.slots`.
         comparisons : in a part of a larger register, that register's number of pairs
