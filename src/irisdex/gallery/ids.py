@@ -64,11 +64,13 @@ def keys_of(ids: Sequence[str], salt: str | None) -> Keys:
     if salt is None:
         return np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64)
     fresh = hashlib.blake2s(bytes.fromhex(salt), digest_size=8).copy
-    digests = bytearray()
+    digests, last, digest = bytearray(), None, b""
     for id in ids:
-        state = fresh()
-        state.update(id.encode(errors="surrogatepass"))
-        digests += state.digest()
+        if id != last:  # a person's templates mostly come together
+            state, last = fresh(), id
+            state.update(id.encode(errors="surrogatepass"))
+            digest = state.digest()
+        digests += digest
     return np.frombuffer(digests, "<u8").astype(np.uint64, copy=False)
 
 
