@@ -103,7 +103,9 @@ def command(
                 answers.append(_identify(gallery, camera, capture))
                 progress(len(answers), len(probes))
         if len(gallery):
-            console.say(f"A score of {gallery.threshold:.3f} or lower is a match.")
+            console.say(
+                f"Lower is more alike. Strangers seldom score under {gallery.threshold:.3f}."
+            )
 
     _show("Fresh captures of these people", "identified", answers[:people])
     _show("Strangers", "turned away", answers[people:])
