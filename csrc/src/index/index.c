@@ -79,11 +79,6 @@ static irisdex_status require_writable(const irisdex_index *index) {
     return ix_kernel() ? IRISDEX_OK : IRISDEX_INVALID;
 }
 
-static int ascending(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void write_slots(irisdex_index *index, const irisdex_templates *templates,
                         const uint64_t *ids, const uint64_t *slots) {
     uint8_t *arrays[IRISDEX_ARRAYS];
@@ -135,7 +130,7 @@ irisdex_status irisdex_index_add(irisdex_index *index, const uint64_t *ids,
         taken[i] = i < reused ? index->vacant[index->vacant_count - 1 - i]
                               : index->view.slots + (i - reused);
     }
-    qsort(taken, reused, sizeof *taken, ascending);
+    qsort(taken, reused, sizeof *taken, ix_ascending);
 
     irisdex_status status = fill_slots(index, templates, ids, taken);
     if (!status) {
@@ -162,7 +157,7 @@ static irisdex_status list_slot(irisdex_index *index, size_t *listed, uint64_t s
 static void vacate_listed(irisdex_index *index, size_t listed) {
     if (!listed) return;
     uint64_t *slots = index->vacant + index->vacant_count;
-    qsort(slots, listed, sizeof *slots, ascending);
+    qsort(slots, listed, sizeof *slots, ix_ascending);
     size_t count = 0;
     for (size_t i = 0; i < listed; i++) {
         if (count && slots[count - 1] == slots[i]) continue;
@@ -199,7 +194,7 @@ irisdex_status irisdex_index_remove(irisdex_index *index, const uint64_t *ids, s
     uint64_t *sorted = malloc((count + 1) * sizeof *sorted);
     if (!sorted) return IX_NO_MEMORY;
     if (count) memcpy(sorted, ids, count * sizeof *sorted);
-    qsort(sorted, count, sizeof *sorted, ascending);
+    qsort(sorted, count, sizeof *sorted, ix_ascending);
 
     size_t listed = 0;
     irisdex_status status = IRISDEX_OK;

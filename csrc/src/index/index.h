@@ -86,6 +86,12 @@ static inline ix_rows ix_stored(const irisdex_index *index, uint64_t slot, ix_en
                      masked ? ix_item(index, IRISDEX_MASKS, slot) : NULL};
 }
 
+/* The order of slots and of ids, for qsort. */
+static inline int ix_ascending(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
 /* Makes room in an index in memory. */
 irisdex_status ix_index_reserve(irisdex_index *index, uint64_t slots, bool masks);
 

@@ -23,14 +23,9 @@ typedef struct {
     ix_rows *templates; /* one for each item */
 } directory;
 
-static int ascending(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static int by_owner(const void *left, const void *right) {
     const owned_slot *a = left, *b = right;
-    return a->id != b->id ? ascending(&a->id, &b->id) : ascending(&a->slot, &b->slot);
+    return a->id != b->id ? ix_ascending(&a->id, &b->id) : ix_ascending(&a->slot, &b->slot);
 }
 
 static unsigned filter_bit(uint64_t id) {
@@ -102,8 +97,8 @@ typedef struct {
 
 static int by_people(const void *left, const void *right) {
     const ix_hit *a = left, *b = right;
-    if (a->answer != b->answer) return ascending(&a->answer, &b->answer);
-    return ascending(&a->match.id, &b->match.id);
+    if (a->answer != b->answer) return ix_ascending(&a->answer, &b->answer);
+    return ix_ascending(&a->match.id, &b->match.id);
 }
 
 static irisdex_status list_people(fusing *all) {
@@ -115,7 +110,7 @@ static irisdex_status list_people(fusing *all) {
         ids[count++] = hits->items[i].match.id;
         if (!all->request->probes) ids[count++] = hits->items[i].answer;
     }
-    qsort(ids, count, sizeof *ids, ascending);
+    qsort(ids, count, sizeof *ids, ix_ascending);
     irisdex_status status = find_slots(all->request, ids, count, &all->people);
     free(ids);
     return status ? status : find_templates(all->request->index, &all->people);

@@ -14,7 +14,7 @@
 #define TASKS_A_THREAD 16
 #define ADVANCE_BITS (UINT64_C(1) << 27) /* compared between reports of progress */
 
-/* Nanoseconds, as in plan.c. Planning has room to spare: where it is close, exact is better. */
+/* Nanoseconds, as in plan.h. Planning has room to spare: where it is close, exact is better. */
 #define PLANNING_TIME 100e3
 #define USUAL_SLOT_TIME 3.0
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import click
 
 from irisdex.cli import console, places
+from irisdex.cli.serve import jobs_option
 from irisdex.errors import InputError, MissingExtraError
 from irisdex.mosip.settings import MB, BrokerSettings, Login, ShareSettings, secret
 
@@ -49,13 +50,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
     help="The time to fetch one share.",
 )
 @click.option("--keep-images", is_flag=True, help="A new gallery keeps its images, for `reencode`.")
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1, 1024),
-    metavar="N",
-    help="Processes that encode. [default: one on each core]",
-)
+@jobs_option
 def command(
     place: places.Place,
     broker: str,

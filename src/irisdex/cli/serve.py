@@ -22,6 +22,13 @@ port_option = click.option(
     metavar="PORT",
     help="The port to listen on; 0 for any that is free.",
 )
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Processes that encode. [default: one on each core]",
+)
 
 
 @click.command()
@@ -53,13 +60,7 @@ port_option = click.option(
     metavar="N",
     help="Requests under way at once.",
 )
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1, 1024),
-    metavar="N",
-    help="Processes that encode. [default: one on each core]",
-)
+@jobs_option
 def command(place: places.Place, max_body: int, jobs: int | None, **options: Any) -> None:
     """Serve GALLERY to stations over HTTP, with pages on which staff review doubtful cases.
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError
 from irisdex.gallery import reading
+from irisdex.gallery.answers import rows_of
 from irisdex.gallery.ids import keys_of, tags_of
 from irisdex.gallery.request import Wanted
 from irisdex.gallery.results import Capture
@@ -87,13 +88,13 @@ def pairs(
     def attempt() -> tuple[_core.Found, Captures]:
         snapshot = store.read(store.snapshot)
         found, captures = search(snapshot), Captures()
-        hits = _hits(found)
+        hits = rows_of(found)
         for slots in reading.pieces(distinct(np.concatenate([hits[field] for field in stored]))):
             captures |= store.read(lambda state: _captures(state, slots))  # noqa: B023
         changed = store.read(lambda state: state.changed(snapshot.settings))
         for field in stored:
             found = _keep(found, lambda some: ~occur(some[field], changed))  # noqa: B023
-        _require_owners(snapshot.settings, _hits(found), captures)
+        _require_owners(snapshot.settings, rows_of(found), captures)
         return found, captures
 
     return retried(store, attempt)
@@ -126,7 +127,7 @@ class Scan:
         wide = scope.max_shift < scope.snapshot.settings.max_shift
         cut_short = None
         for _ in range(_MOST_PASSES):
-            hits = _hits(found)
+            hits = rows_of(found)
             *early, last = [*reading.pieces(distinct(hits["slot"]))] or [NO_SLOTS]
             for slots in early:
                 captures |= self._store.read(lambda state: _captures(state, slots))  # noqa: B023
@@ -198,7 +199,7 @@ class Scan:
         return hits["probe"] if groups is None else groups[hits["probe"]]
 
     def _people_in_each(self, found: _core.Found) -> NDArray[np.intp]:
-        answers = self._answers(_hits(found)).astype(np.intp)
+        answers = self._answers(rows_of(found)).astype(np.intp)
         return np.bincount(answers, minlength=len(found.flaws))
 
     def _joined(self, found: _core.Found, more: _core.Found) -> _core.Found:
@@ -209,10 +210,6 @@ class Scan:
         return found._replace(
             matches=both(found.matches, more.matches), possible=both(found.possible, more.possible)
         )
-
-
-def _hits(found: _core.Found) -> Hits:
-    return np.concatenate([found.matches, found.possible]) if len(found.possible) else found.matches
 
 
 def _keep(found: _core.Found, test: Callable[[Hits], NDArray[np.bool_]]) -> _core.Found:
