@@ -231,7 +231,7 @@ def count_false_matches(eyes, threads):
     for masks, max_shift, rows, columns, pairs in comparisons(eyes):
         probes, references = (templates[masked] for masked in MASKS[masks])
         model = models[MASKS[masks][1]]
-        options = _core.Options(model=model.figures, max_shift=max_shift, threads=threads)
+        options = _core.SearchOptions(model=model.figures, max_shift=max_shift, threads=threads)
         found = _core.model_compare(probes[rows], references[columns], encoder, options)
         strengths, scores = found["strength"].copy(), found["score"].copy()
         thresholds = [model.threshold(10.0**-level, max_shift=max_shift) for level in LEVELS]

@@ -305,7 +305,7 @@ class Bench:
         in_memory.add(people(0, 100), self.codes()[:100])
         index = irisdex._core.Index(probe.shape, ENCODER)
         index.add(np.arange(100), self.codes()[:100])
-        options = irisdex._core.Options(k=10)
+        options = irisdex._core.SearchOptions(k=10)
         with Gallery.open(self.folder / "gallery-100") as on_disk:
             searches = {
                 "C alone": lambda: index.search(probe, options),

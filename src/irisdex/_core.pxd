@@ -15,7 +15,7 @@ cdef class HeldTemplates:
     cdef Buffer codes, masks
 
 
-cdef class Options:
+cdef class SearchOptions:
     cdef irisdex_options c
     cdef Buffer slots, selection, model, groups
     cdef object progress
@@ -23,7 +23,7 @@ cdef class Options:
 
 cdef class Call:
     cdef irisdex_options c
-    cdef Options options
+    cdef SearchOptions options
     cdef object error
     cdef int finish(self, irisdex_status status) except -1
 

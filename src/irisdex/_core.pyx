@@ -93,7 +93,7 @@ cdef class Kind:
         self.c.encoder = self.encoder
 
 
-cdef class Options:
+cdef class SearchOptions:
     def __init__(
         self, *, max_shift=None, normalise=True, threads=None, method="auto", k=None,
         keep_ties=False, threshold=None, false_identification_rate=None, false_match_rate=None,
@@ -149,7 +149,7 @@ cdef int report(void *context, uint64_t done, uint64_t total) noexcept nogil:
 cdef class Call:
     """The options of one long call, which Ctrl-C or an error in `progress` cancels."""
 
-    def __cinit__(self, Options options not None):
+    def __cinit__(self, SearchOptions options not None):
         self.options = options
         self.c = options.c
         self.c.progress = report
@@ -320,7 +320,7 @@ cdef class Index:
         check(status)
         return copied(slots, count, np.uint64)
 
-    def threshold(self, Options options not None):
+    def threshold(self, SearchOptions options not None):
         cdef double threshold
         self.begin_reading()
         with nogil:
@@ -338,7 +338,7 @@ cdef class Index:
         check(status)
         return (<char *>&model)[:sizeof(model)]
 
-    def search(self, probes, Options options not None, bint ranked=False):
+    def search(self, probes, SearchOptions options not None, bint ranked=False):
         cdef HeldTemplates batch = HeldTemplates(probes)
         cdef Call call = Call(options)
         if options.groups is not None and <size_t>options.groups.view.len != 8 * batch.c.count:
@@ -458,13 +458,13 @@ def second_look(probes, references, shifts):
     return looks
 
 
-def model_quantile(Options options not None, double share):
+def model_quantile(SearchOptions options not None, double share):
     cdef double score
     check(irisdex_model_quantile(options.c.model, &options.c, share, &score))
     return score
 
 
-def model_threshold(Options options not None):
+def model_threshold(SearchOptions options not None):
     cdef double threshold
     check(irisdex_model_threshold(options.c.model, &options.c, &threshold))
     return threshold

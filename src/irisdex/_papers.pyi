@@ -3,7 +3,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex._core import Options
+from irisdex._core import SearchOptions
 from irisdex.templates import Templates
 
 _Words = NDArray[np.uint64]
@@ -16,7 +16,9 @@ STEP: Final[np.dtype[np.void]]  # bits, leader, templates
 
 def bloom_layout(shape: tuple[int, int], width: int, height: int) -> tuple[int, int]: ...
 def bloom_transform(templates: Templates, width: int, height: int, shift: int) -> _Words: ...
-def bloom_scores(probes: _Words, nodes: _Words, pairs: _Words, options: Options) -> _Floats: ...
+def bloom_scores(
+    probes: _Words, nodes: _Words, pairs: _Words, options: SearchOptions
+) -> _Floats: ...
 
 class Sorted:
     def __init__(
@@ -32,5 +34,5 @@ class Sorted:
         ceilings: _Floats | None,
         eager: bool,
         keep: int,
-        options: Options,
+        options: SearchOptions,
     ) -> tuple[NDArray[np.void], NDArray[np.void]]: ...  # (probes, keep), (probes, windows)

@@ -152,13 +152,13 @@ def _inferred_layout(sample: Templates) -> _Layout:
         in_second = np.arange(rows) // height % 2 == 1
         first, second = np.flatnonzero(~in_second).tolist(), np.flatnonzero(in_second).tolist()
         cross = (spectra[:, first] * spectra[:, second].conj()).mean(axis=(0, 1)) / cols
-        likeness = np.fft.irfft(cross * cross, cols)
-        size = np.abs(likeness)
+        correlation = np.fft.irfft(cross * cross, cols)
+        size = np.abs(correlation)
         # A slant in an eye's own pattern moves the peak a little, and is no cause for a roll.
         roll = 0 if size[0] > 0.8 * size.max() else int(size.argmax())
-        gain = size[roll] - likeness[0]  # over leaving the rows as they are
+        gain = size[roll] - correlation[0]  # over leaving the rows as they are
         if gain > best_gain and np.abs(np.fft.irfft(cross, cols)).max() > _RELATED:
-            odd, best_gain = second if likeness[roll] < 0 else [], gain
+            odd, best_gain = second if correlation[roll] < 0 else [], gain
             # The coarser filter is the one that is further from centred.
             if changes[first].sum() < changes[second].sum():
                 layout = _Layout(odd, first, roll)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irisdex import _core
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.matching import require_comparable
 from irisdex.templates import Templates, require_templates
@@ -85,9 +85,9 @@ class ImpostorModel:
         table = _core.model_compare(probes, references, encoder, options)
         return np.ascontiguousarray(table["strength"])
 
-    def _options(self, max_shift: int | None, **more: Any) -> _core.Options:
+    def _options(self, max_shift: int | None, **more: Any) -> _core.SearchOptions:
         shifts = self.max_shift if max_shift is None else whole("max_shift", max_shift, 0)
-        return _core.Options(model=self.figures, max_shift=shifts, **more)
+        return _core.SearchOptions(model=self.figures, max_shift=shifts, **more)
 
 
 def _chance(name: str, value: float) -> float:

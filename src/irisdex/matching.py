@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.templates import Templates, require_templates
 
@@ -69,7 +69,7 @@ def compare(
     require_comparable(probes, references)
     if max_shift is None:
         max_shift = max(probes.max_shift, references.max_shift)
-    options = _core.Options(
+    options = _core.SearchOptions(
         max_shift=whole("max_shift", max_shift, 0),
         normalise=normalise,
         threads=None if threads is None else whole("threads", threads, 1),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError, PositionError
 
 Packed = NDArray[np.uint8]

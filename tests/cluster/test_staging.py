@@ -25,7 +25,7 @@ def test_labels_survive_staging(tmp_path, labels):
     templates = synthetic.codes(3).replace(**{"times": [1, 2, 3]} | labels)
     direct, staged = (Gallery.create(tmp_path / name, keep_images=True) for name in "ab")
     direct.add(ids, templates)
-    staging.Part(ids, templates).stage(tmp_path / "change")
+    staging.ShardChange(ids, templates).stage(tmp_path / "change")
     for _ in range(2):
         staging.apply(tmp_path / "change", lambda: Gallery.open(staged.path), None)
 

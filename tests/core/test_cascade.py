@@ -5,7 +5,7 @@ import pytest
 
 import irisdex
 from irisdex import Templates, _core, compare, synthetic
-from irisdex._core import Index, Options
+from irisdex._core import Index, SearchOptions
 
 PAIRS = 400
 
@@ -62,7 +62,7 @@ def found_near_threshold(probes, references, normalise=True):
     found = []
     for i in np.flatnonzero(usable):
         score = compare(probes[i], references[i], probes.max_shift, normalise).scores.item()
-        options = Options(
+        options = SearchOptions(
             method="cascade",
             threshold=score + 0.02 * (i % 20 + 0.5) / 20,
             max_shift=probes.max_shift,
@@ -124,7 +124,7 @@ def test_auto_returns_exact_matches_and_nearly_all_of_them(crowd, threshold, max
     index, probes = crowd
     settings = {"threshold": threshold, "max_shift": max_shift, "k": 3}
     auto, exact = (
-        index.search(probes[::5], Options(method=method, **settings)).matches
+        index.search(probes[::5], SearchOptions(method=method, **settings)).matches
         for method in ("auto", "exact")
     )
     assert set(auto.tolist()) <= set(exact.tolist())
@@ -133,10 +133,10 @@ def test_auto_returns_exact_matches_and_nearly_all_of_them(crowd, threshold, max
 
 def test_kernel_threads_and_batch_change_no_decision(crowd, each_kernel):
     index, probes = crowd
-    whole = index.search(probes, Options(threshold=0.36, threads=1))
+    whole = index.search(probes, SearchOptions(threshold=0.36, threads=1))
     assert whole.work < 0.05
     for threads, _ in enumerate(each_kernel(), 2):
-        options = Options(threshold=0.36, threads=threads)
+        options = SearchOptions(threshold=0.36, threads=threads)
         again = index.search(probes, options)
         assert (again.matches.tolist(), again.work) == (whole.matches.tolist(), whole.work)
     alone = [index.search(probe, options) for probe in probes]
@@ -148,13 +148,13 @@ def test_a_gallery_of_mostly_hidden_eyes_costs_no_more_than_an_exact_search():
     codes = synthetic.codes(2048, masks=False).codes
     hidden = Templates(codes, sector(np.random.default_rng(0), codes.shape, 0.3))
     hidden = hidden[_core.find_flaws(hidden) == 0]
-    assert index_of(hidden).search(hidden[:8], Options(threshold=0.38)).work < 1.05
+    assert index_of(hidden).search(hidden[:8], SearchOptions(threshold=0.38)).work < 1.05
 
 
 def test_a_gallery_of_near_copies_costs_no_more_than_an_exact_search():
     one = synthetic.codes(1)
     copies = synthetic.recapture(one[[0] * 2000], distance=0.2)
-    found = index_of(copies).search(one, Options(threshold=0.35, k=None, method="cascade"))
+    found = index_of(copies).search(one, SearchOptions(threshold=0.35, k=None, method="cascade"))
     assert len(found.matches) == (compare(one, copies).scores <= 0.35).sum()
     assert found.work < 1.05
 
@@ -165,7 +165,7 @@ def test_a_gallery_of_near_copies_costs_no_more_than_an_exact_search():
 def test_the_funnel_of_a_million_finds_the_matches_and_compares_little(crowd):
     index, probes = crowd
     exact, funnel = (
-        index.search(probes, Options(method=method, comparisons=1e6))
+        index.search(probes, SearchOptions(method=method, comparisons=1e6))
         for method in ("exact", "cascade")
     )
     assert len(exact.matches) > 100
@@ -176,7 +176,7 @@ def test_the_funnel_of_a_million_finds_the_matches_and_compares_little(crowd):
 
 def test_a_candidate_list_holds_whoever_identify_finds(crowd):
     index, probes = crowd
-    options = Options(method="cascade", comparisons=1e6, k=5)
+    options = SearchOptions(method="cascade", comparisons=1e6, k=5)
     found, listed = index.search(probes, options), index.search(probes, options, ranked=True)
     assert len(listed.matches) == 5 * len(probes)
     assert {*found.matches.tolist(), *found.possible.tolist()} <= set(listed.matches.tolist())
@@ -185,7 +185,9 @@ def test_a_candidate_list_holds_whoever_identify_finds(crowd):
 def test_loose_error_rates_get_the_pairs_that_a_funnel_would_drop(crowd):
     index, probes = crowd
     loose = {"false_match_rate": 1e-2, "false_identification_rate": 1, "comparisons": 1}
-    auto, exact = (index.search(probes[:5], Options(method=m, **loose)) for m in ("auto", "exact"))
+    auto, exact = (
+        index.search(probes[:5], SearchOptions(method=m, **loose)) for m in ("auto", "exact")
+    )
     assert len(exact.matches) > 20
     assert auto.matches.tolist() == exact.matches.tolist()
 
@@ -197,5 +199,5 @@ def test_a_probe_that_hides_most_of_the_sketch_is_still_found(hidden):
     index = index_of(Templates(people, masks, encoder="irisdex-phase-2"))
     masks[:, :, hidden] = False
     probes = Templates(people[:40], masks[:40], encoder="irisdex-phase-2")
-    found = index.search(probes, Options(method="cascade", comparisons=1e6))
+    found = index.search(probes, SearchOptions(method="cascade", comparisons=1e6))
     assert found.matches["slot"].tolist() == list(range(40))

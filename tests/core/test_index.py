@@ -10,7 +10,7 @@ from irisdex import (
     compare,
     synthetic,
 )
-from irisdex._core import Index, Options
+from irisdex._core import Index, SearchOptions
 
 NONE = np.empty(0, np.uint64)
 
@@ -51,7 +51,7 @@ def test_exact_search_ranks_people_through_adds_and_removes(shape, threshold, k,
     for probes in (synthetic.recapture(codes[::250], distance=0.1), codes[7:9].without_masks()):
         expected = ranked(probes, stored, ids[kept], threshold, k)
         for threads, _ in enumerate(each_kernel(), 1):
-            options = Options(method="exact", threshold=threshold, k=k, threads=threads)
+            options = SearchOptions(method="exact", threshold=threshold, k=k, threads=threads)
             found = index.search(probes, options)
             assert rows_of(found) == expected
             assert found.work == 1
@@ -65,7 +65,7 @@ def test_a_refused_batch_leaves_nothing_behind():
     with pytest.raises(UnusableTemplateError, match="template 300 "):
         index.add(np.arange(301), spoiled)
     assert (len(index), index.slots) == (50, 100)
-    assert len(index.search(codes, Options(method="exact", threshold=0.2)).matches) == 50
+    assert len(index.search(codes, SearchOptions(method="exact", threshold=0.2)).matches) == 50
     index.add(np.arange(300), codes[100:])
     assert (index.check(0, 350) == _core.INTACT).all()
 
@@ -74,8 +74,8 @@ def test_ties_at_the_kth_place_can_be_kept():
     one = synthetic.codes(1)
     index = Index(one.shape)
     index.add(np.arange(200, 0, -1), one[[0] * 200])
-    assert index.search(one, Options(k=2, threshold=0.3)).matches["id"].tolist() == [1, 2]
-    assert len(index.search(one, Options(k=2, threshold=0.3, keep_ties=True)).matches) == 200
+    assert index.search(one, SearchOptions(k=2, threshold=0.3)).matches["id"].tolist() == [1, 2]
+    assert len(index.search(one, SearchOptions(k=2, threshold=0.3, keep_ties=True)).matches) == 200
 
 
 @pytest.mark.parametrize("method", ["exact", "cascade"])
@@ -84,11 +84,13 @@ def test_a_subset_hides_every_other_slot(method):
     index = Index(codes.shape)
     index.add(np.arange(1500), codes)
     probes = codes[[3, 4, 1400]]
-    found = index.search(probes, Options(method=method, threshold=0.3, slots=[3, 9, 1400]))
+    found = index.search(probes, SearchOptions(method=method, threshold=0.3, slots=[3, 9, 1400]))
     assert found.matches["id"].tolist() == [3, 1400]
-    assert not len(index.search(probes, Options(method=method, threshold=1, slots=NONE)).matches)
+    assert not len(
+        index.search(probes, SearchOptions(method=method, threshold=1, slots=NONE)).matches
+    )
     with pytest.raises(InputError):
-        index.search(probes, Options(slots=[9, 3]))
+        index.search(probes, SearchOptions(slots=[9, 3]))
 
 
 @pytest.mark.parametrize("method", ["exact", "cascade"])
@@ -97,7 +99,7 @@ def test_duplicates_compare_each_pair_of_ids_once(method):
     again = synthetic.recapture(codes[[5, 600, 1099, 7]], distance=0.15)
     index = Index(codes.shape)
     index.add([*range(1100), 2005, 2600, 3099, 7], Templates.concatenate([codes, again]))
-    options = Options(method=method, threshold=0.33)
+    options = SearchOptions(method=method, threshold=0.33)
     parts = [index.duplicates(first, 550, options).matches for first in (0, 550, 1100, 1650)]
     assert np.concatenate(parts)[["probe", "id"]].tolist() == [(5, 2005), (600, 2600), (1099, 3099)]
 
@@ -111,7 +113,9 @@ def test_an_error_in_the_progress_callback_cancels_the_search():
         raise KeyboardInterrupt(done < total)
 
     with pytest.raises(KeyboardInterrupt, match="True"):
-        index.search(codes, Options(method="exact", max_shift=200, threads=2, progress=interrupt))
+        index.search(
+            codes, SearchOptions(method="exact", max_shift=200, threads=2, progress=interrupt)
+        )
     index.remove_slots([0])
 
 
@@ -150,8 +154,10 @@ def test_any_flipped_bit_is_found_and_blamed_on_its_slot():
         assert np.flatnonzero(states != _core.INTACT).tolist() == [slot]
         assert states[slot] == (_core.BAD_SKETCH if name == "planes" else _core.LOST)
         with pytest.raises(DamagedGalleryError, match=f"slot {slot} "):
-            attached(arrays).search(codes[slot], Options(method="cascade", threshold=0.3))
-        found = attached(arrays, [slot]).search(codes[[slot, slot ^ 1]], Options(method="cascade"))
+            attached(arrays).search(codes[slot], SearchOptions(method="cascade", threshold=0.3))
+        found = attached(arrays, [slot]).search(
+            codes[[slot, slot ^ 1]], SearchOptions(method="cascade")
+        )
         assert found.matches["slot"].tolist() == [slot ^ 1]
         array[row, byte] ^= 1 << bit
 
@@ -165,7 +171,7 @@ def test_zeroed_or_cut_off_arrays_are_damage(array):
         index = Index(codes.shape)
         with pytest.raises(DamagedGalleryError):
             index.attach(parts, 600, 600, NONE)
-            index.search(codes[599], Options(method="cascade", threshold=0.3))
+            index.search(codes[599], SearchOptions(method="cascade", threshold=0.3))
 
 
 def test_the_threshold_ignores_order_and_history():
@@ -174,9 +180,9 @@ def test_the_threshold_ignores_order_and_history():
     straight.add(np.arange(600), codes[:600])
     extra = winding.add(np.arange(300), codes[600:])
     for part in np.array_split(np.random.default_rng(0).permutation(600), 3):
-        winding.threshold(Options())
+        winding.threshold(SearchOptions())
         winding.add(part, codes[part])
-    winding.threshold(Options())
+    winding.threshold(SearchOptions())
     winding.remove_slots(extra)
-    assert winding.threshold(Options()) == straight.threshold(Options())
+    assert winding.threshold(SearchOptions()) == straight.threshold(SearchOptions())
     assert (winding.fetch(winding.sample())[0] == straight.fetch(straight.sample())[0]).all()

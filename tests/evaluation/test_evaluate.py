@@ -59,9 +59,9 @@ def test_identification_agrees_with_scikit_learn(hard):
     ids, _, scores, result = hard
     _, references, labels = np.unique(ids, return_index=True, return_inverse=True)
     probes = np.setdiff1d(np.arange(120), references)
-    likeness = -scores[probes][:, references]
+    similarity = -scores[probes][:, references]
     for k in (1, 2, 10):
-        expected = top_k_accuracy_score(labels[probes], likeness, k=k)
+        expected = top_k_accuracy_score(labels[probes], similarity, k=k)
         assert result.closed_set.cmc[k - 1] == pytest.approx(expected)
     assert result.closed_set.cmc[0] < result.closed_set.cmc[-1] == 1
 

@@ -14,7 +14,7 @@ import pytest
 
 from irisdex import Gallery, GalleryError, Templates
 from irisdex.formats import read_batches
-from irisdex.gallery.search import Searcher
+from irisdex.gallery.searching.search import Searcher
 
 BATCH = 10
 
@@ -147,7 +147,7 @@ def test_closing_does_not_disturb_a_search_under_way(gallery, ids, eyes):
 def short_steps(monkeypatch):
     """Every batch counts as long, and goes 8 probes at a time."""
     for name, value in {"_EXACT_PAIRS": 0, "_CASCADE_PAIRS": 0, "_CASCADE_PROBES": 8}.items():
-        monkeypatch.setattr(f"irisdex.gallery.search.{name}", value)
+        monkeypatch.setattr(f"irisdex.gallery.searching.search.{name}", value)
 
 
 @pytest.mark.parametrize("method", ["auto", "exact", "incremental", "bloom-tree"])
@@ -241,7 +241,7 @@ def test_a_slot_that_changes_hands_between_steps_keeps_both_names(gallery, ids, 
 
 @pytest.mark.parametrize("job", ["backup", "export", "check"])
 def test_writers_go_on_during_long_reads(stored, tmp_path, ids, eyes, monkeypatch, job):
-    monkeypatch.setattr("irisdex.gallery.reading._BITS_A_READ", 100 * 20 * 512)
+    monkeypatch.setattr("irisdex.gallery.storage.reading._BITS_A_READ", 100 * 20 * 512)
     with Gallery.open(stored) as gallery, Gallery.open(stored, timeout=0) as writer:
         changes = [
             lambda: writer.remove([ids[5], ids[500]]),

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from irisdex import DamagedGalleryError, Gallery, GalleryError, IrisdexError, _core, synthetic
-from irisdex.gallery.tables import crcs
+from irisdex.gallery.storage.tables import crcs
 
 ARRAYS = [f"{name}.bin" for name in _core.ARRAYS]
 CATALOGUE, COPY = "catalogue.sqlite", "catalogue-copy.sqlite"

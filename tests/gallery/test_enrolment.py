@@ -3,7 +3,7 @@ import pytest
 
 import irisdex
 from irisdex import Gallery, InputError, Templates, flips, synthetic
-from irisdex.gallery import duplicate_check
+from irisdex.gallery.enrolling import duplicate_check
 
 join = Templates.concatenate
 

@@ -180,7 +180,7 @@ def test_an_interrupted_add_is_erased_where_files_cannot_be_shortened(
         def truncate(self, *_):
             raise PermissionError
 
-    monkeypatch.setattr("irisdex.gallery.buffers.FileIO", Mapped)
+    monkeypatch.setattr("irisdex.gallery.storage.buffers.FileIO", Mapped)
     with Gallery.open(stored) as gallery:
         with pytest.raises(ZeroDivisionError):
             gallery.add(ids[600:], eyes[600:], progress=lambda *_: 1 / 0)

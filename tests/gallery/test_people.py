@@ -154,7 +154,7 @@ def test_an_interrupted_add_leaves_nothing(gallery, ids, eyes, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("irisdex.gallery.catalogue.Catalogue.commit", interrupt)
+        patch.setattr("irisdex.gallery.storage.catalogue.Catalogue.commit", interrupt)
         gallery.add(ids[5:], eyes[5:])
     assert len(gallery) == 4
     assert not any(gallery.identify(eyes[5:20]))

@@ -8,7 +8,7 @@ import pytest
 
 import irisdex
 from irisdex import DamagedGalleryError, Gallery, InputError, synthetic
-from irisdex.gallery.tables import Tables
+from irisdex.gallery.storage.tables import Tables
 
 
 def named(results):
@@ -74,7 +74,7 @@ def test_where_compares_as_json_does(gallery, eyes):
 
 @pytest.mark.parametrize("few", [0, 4096])
 def test_filters_keep_up_with_changes(gallery, ids, eyes, monkeypatch, few):
-    monkeypatch.setattr("irisdex.gallery.scanning._FEW_SLOTS", few)
+    monkeypatch.setattr("irisdex.gallery.searching.scanning._FEW_SLOTS", few)
     rng, sites = random.Random(1), dict.fromkeys(ids[:70])
     gallery.add(ids[:70], eyes[:70])
     chosen = gallery.select(ids[:70:2])

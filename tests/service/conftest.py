@@ -14,7 +14,7 @@ import irisdex
 from irisdex import synthetic
 from irisdex.registrar import Registrar
 from irisdex.service import server
-from irisdex.service.settings import Settings
+from irisdex.service.settings import ServiceSettings
 from irisdex.service.state import Service
 from irisdex.service.tokens import ROLES, Tokens
 
@@ -41,7 +41,7 @@ class Site:
     """A service in a thread of this process, with a token and a client for each role."""
 
     def __init__(self, gallery, stack, **settings):
-        self.gallery, settings = gallery, Settings(port=0, **settings)
+        self.gallery, settings = gallery, ServiceSettings(port=0, **settings)
         self.tokens = stack.enter_context(closing(Tokens(gallery.path)))
         self.registrar = stack.enter_context(Registrar(gallery, jobs=1))
         self.service = Service(self.registrar, self.tokens, settings)

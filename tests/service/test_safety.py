@@ -15,7 +15,7 @@ import pytest
 import irisdex
 from irisdex import synthetic
 from irisdex.service import settings
-from irisdex.service.settings import MB, Settings
+from irisdex.service.settings import MB, ServiceSettings
 from irisdex.service.tokens import ROLES
 
 CODES = synthetic.codes(20, seed=4)
@@ -197,7 +197,7 @@ def test_a_stations_filter_does_not_loosen_the_decision(serving, tmp_path):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1"])
 def test_another_address_needs_tls(host):
     with pytest.raises(irisdex.InputError, match="not a loopback address"):
-        Settings(host=host)
-    assert Settings(host=host, behind_tls_proxy=True).encrypted
-    assert Settings(host=host, tls_cert="cert.pem").encrypted
-    assert Settings().address.is_loopback and Settings(host="::1").address.is_loopback
+        ServiceSettings(host=host)
+    assert ServiceSettings(host=host, behind_tls_proxy=True).encrypted
+    assert ServiceSettings(host=host, tls_cert="cert.pem").encrypted
+    assert ServiceSettings().address.is_loopback and ServiceSettings(host="::1").address.is_loopback

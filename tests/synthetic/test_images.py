@@ -20,9 +20,9 @@ def unwrapped(identity, capture, seed=0):
 def test_texture_belongs_to_the_identity_and_seed():
     eyes = [(0, 0), (1, 0), (2, 0), (0, 1)]
     first, second = ([unwrapped(i, capture, seed) for i, seed in eyes] for capture in (0, 1))
-    likeness = np.corrcoef(first, second)[:4, 4:]
-    assert likeness.diagonal().min() > 0.55
-    assert abs(likeness[~np.eye(4, dtype=bool)]).max() < 0.2
+    correlation = np.corrcoef(first, second)[:4, 4:]
+    assert correlation.diagonal().min() > 0.55
+    assert abs(correlation[~np.eye(4, dtype=bool)]).max() < 0.2
 
 
 @pytest.mark.parametrize("size", [(320, 280), (640, 480), (101, 150)])

@@ -20,7 +20,7 @@ from irisdex.formats.files import make_folder, writing
 _SHOWN = 4
 
 
-class _Capture(NamedTuple):
+class _Picture(NamedTuple):
     """One picture of one eye. `person` is None for a stranger."""
 
     person: str | None
@@ -32,8 +32,8 @@ class _Capture(NamedTuple):
         return self.person or f"stranger-{self.identity + 1:02}"
 
 
-class _Answer(NamedTuple):
-    capture: _Capture
+class _DemoAnswer(NamedTuple):
+    capture: _Picture
     text: str
     right: bool
     seconds: float | None
@@ -78,9 +78,9 @@ def command(
             raise click.UsageError("give --serve or --save, not both")
         demo_service.run(people, seed, port)
         return
-    enrolments = [_Capture(f"person-{at + 1:02}", at, 0) for at in range(people)]
+    enrolments = [_Picture(f"person-{at + 1:02}", at, 0) for at in range(people)]
     probes = [capture._replace(number=1) for capture in enrolments]
-    probes += [_Capture(None, people + at, 1) for at in range(strangers)]
+    probes += [_Picture(None, people + at, 1) for at in range(strangers)]
     camera = _Camera(seed, save)
     console.say(
         "These eyes are generated, not real. Encoder, search and threshold are the real ones.", ""
@@ -131,7 +131,7 @@ class _Camera:
         if self._folder and any((self._folder / part).exists() for part in ("people", "probes")):
             raise irisdex.InputError(f"{folder}: already holds people or probes; choose another")
 
-    def encode(self, capture: _Capture) -> irisdex.Templates:
+    def encode(self, capture: _Picture) -> irisdex.Templates:
         image = synthetic.eye_image(capture.identity, capture.number, seed=self._seed)
         if self._folder is not None:
             part = "probes" if capture.number else "people"
@@ -144,20 +144,20 @@ class _Camera:
         return template
 
 
-def _identify(gallery: irisdex.Gallery, camera: _Camera, capture: _Capture) -> _Answer:
+def _identify(gallery: irisdex.Gallery, camera: _Camera, capture: _Picture) -> _DemoAnswer:
     try:
         probe = camera.encode(capture)
     except irisdex.NoIrisError as error:
-        return _Answer(capture, f"refused: {error}", False, None)
+        return _DemoAnswer(capture, f"refused: {error}", False, None)
     start = time.perf_counter()
     matches = gallery.identify(probe)[0]
     seconds = time.perf_counter() - start
     text = ", ".join(f"{match.id} (score {match.score:.3f})" for match in matches) or "no match"
     expected = [capture.person] if capture.person else []
-    return _Answer(capture, text, [match.id for match in matches] == expected, seconds)
+    return _DemoAnswer(capture, text, [match.id for match in matches] == expected, seconds)
 
 
-def _show(heading: str, outcome: str, answers: Sequence[_Answer]) -> None:
+def _show(heading: str, outcome: str, answers: Sequence[_DemoAnswer]) -> None:
     """The first few answers, and every wrong one."""
     if not answers:
         return

@@ -16,7 +16,7 @@ from irisdex.cli import console
 from irisdex.cli.serve import load_server
 from irisdex.gallery.ledger import Ledger
 from irisdex.registrar import Application, cases, enrolling
-from irisdex.service.settings import Settings
+from irisdex.service.settings import ServiceSettings
 from irisdex.service.tokens import ROLES, Tokens
 
 _SITES = "north", "harbour", "market"
@@ -53,7 +53,7 @@ def run(people: int, seed: int, port: int) -> None:
                 "Ctrl-C stops the service and erases the register.",
             )
 
-        serve(gallery, Settings(port=port), ready)
+        serve(gallery, ServiceSettings(port=port), ready)
 
 
 def fill(gallery: irisdex.Gallery, people: int, seed: int) -> int:

@@ -25,7 +25,7 @@ from irisdex.cli.options import (
 )
 from irisdex.cli.output import Output, output_options
 from irisdex.errors import InputError
-from irisdex.gallery.enrolment import MAIN_FIGURE
+from irisdex.gallery.enrolling.enrolment import MAIN_FIGURE
 from irisdex.sources import Entry, Failure
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def command(
         _preview(found, others, options, trust_layout, output)
 
     create = partial(place.create, keep_images=keep_images)
-    report = _Report(output)
+    report = _Printer(output)
     try:
         with console.progress("Checking") as checking, console.progress("Enrolling") as progress:
             target = create if gallery is None else gallery
@@ -235,7 +235,7 @@ def _preview(
     tally.exit()
 
 
-class _Report:
+class _Printer:
     """Prints what became of each input, and then the totals."""
 
     def __init__(self, output: Output) -> None:

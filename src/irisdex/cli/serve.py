@@ -10,14 +10,14 @@ import click
 
 from irisdex.cli import console, places
 from irisdex.errors import GalleryError, MissingExtraError
-from irisdex.gallery import folders
-from irisdex.service.settings import MB, Settings
+from irisdex.gallery.storage import folders
+from irisdex.service.settings import MB, ServiceSettings
 from irisdex.service.tokens import Tokens
 
 port_option = click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=Settings.port,
+    default=ServiceSettings.port,
     show_default=True,
     metavar="PORT",
     help="The port to listen on; 0 for any that is free.",
@@ -35,7 +35,7 @@ jobs_option = click.option(
 @places.gallery_argument()
 @click.option(
     "--host",
-    default=Settings.host,
+    default=ServiceSettings.host,
     show_default=True,
     metavar="ADDRESS",
     help="The address to listen on. Any but loopback needs TLS.",
@@ -47,7 +47,7 @@ jobs_option = click.option(
 @click.option(
     "--max-body",
     type=click.IntRange(1, 1024),
-    default=Settings.max_body // MB,
+    default=ServiceSettings.max_body // MB,
     show_default=True,
     metavar="MB",
     help="The size of one request.",
@@ -55,7 +55,7 @@ jobs_option = click.option(
 @click.option(
     "--max-waiting",
     type=click.IntRange(1),
-    default=Settings.max_waiting,
+    default=ServiceSettings.max_waiting,
     show_default=True,
     metavar="N",
     help="Requests under way at once.",
@@ -67,7 +67,7 @@ def command(place: places.Place, max_body: int, jobs: int | None, **options: Any
     Callers need a token from `irisdex token`. Ctrl-C or SIGTERM stops it, once the requests under
     way have been answered.
     """
-    settings, serve = Settings(max_body=max_body * MB, **options), load_server()
+    settings, serve = ServiceSettings(max_body=max_body * MB, **options), load_server()
     adding = f"irisdex token {place.path} add NAME --role admin"
     if not place.exists():
         raise GalleryError(f"{place.path}: there is no gallery: `{adding}` creates one")

@@ -10,7 +10,7 @@ import click
 from irisdex.cli import cluster, console, places
 from irisdex.cli.output import Output, output_options
 from irisdex.errors import GalleryError
-from irisdex.gallery import folders
+from irisdex.gallery.storage import folders
 from irisdex.service.tokens import ROLES, Role, Tokens, check_name
 
 

@@ -20,8 +20,8 @@ from irisdex.cluster.shard import Shard
 from irisdex.cluster.state import State
 from irisdex.cluster.workers import Task
 from irisdex.gallery import Capture, Duplicates, Pair
-from irisdex.gallery.folders import create_private, reporting
 from irisdex.gallery.request import Request
+from irisdex.gallery.storage.folders import create_private, reporting
 
 PAIRS_A_UNIT = 1_000_000_000  # some seconds
 _MOST_UNITS = 250_000  # past this, units grow instead

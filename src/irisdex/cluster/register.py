@@ -21,7 +21,7 @@ from typing import Any
 
 from irisdex.errors import DamagedGalleryError, GalleryError, InputError
 from irisdex.formats.files import writing
-from irisdex.gallery.folders import LOCK, create_private, make_folder, reporting
+from irisdex.gallery.storage.folders import LOCK, create_private, make_folder, reporting
 
 FORMAT = 2
 MAX_SHARDS = 1024

@@ -21,9 +21,9 @@ from irisdex.cluster.register import (
 from irisdex.cluster.shard import Shard
 from irisdex.errors import GalleryError, InputError
 from irisdex.gallery import Gallery, Restoration
-from irisdex.gallery.folders import LOCK, drafting, locked, reporting
 from irisdex.gallery.request import Progress, stage
-from irisdex.gallery.tables import Erasure
+from irisdex.gallery.storage.folders import LOCK, drafting, locked, reporting
+from irisdex.gallery.storage.tables import Erasure
 
 
 def restore(backup: Path, folder: Path, timeout: float, progress: Progress | None) -> Restoration:

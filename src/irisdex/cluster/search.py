@@ -57,7 +57,7 @@ class _Divided:
     sizes: dict[Shard, int] = field(default_factory=dict)
 
 
-class _Batch(NamedTuple):
+class _ProbeBatch(NamedTuple):
     """The probes of one task: their positions, and the answers that they give."""
 
     probes: Templates
@@ -66,7 +66,7 @@ class _Batch(NamedTuple):
     answers: range
 
 
-class Searcher:
+class ShardedSearcher:
     """One sharded gallery's searches, and what it keeps between them."""
 
     def __init__(self) -> None:
@@ -140,7 +140,7 @@ class Searcher:
             options = {name: value for name, value in options.items() if name not in deciding}
         training = self.training if request.method == "incremental" else None
 
-        def task(batch: _Batch, shard: Shard) -> Task:
+        def task(batch: _ProbeBatch, shard: Shard) -> Task:
             shared = None
             if selection is not None:
                 divided = self._divide(state, selection)
@@ -169,12 +169,12 @@ class Searcher:
         return Results(answers, errors, threshold, strength, work)
 
 
-def _batches(probes: Templates, wanted: Wanted) -> Iterator[_Batch]:
+def _batches(probes: Templates, wanted: Wanted) -> Iterator[_ProbeBatch]:
     """At least one batch. The probes of one answer stay together."""
     step = max(_BITS_A_TASK // (probes.shape[0] * probes.shape[1]), 1)
     count, groups = wanted.answers(len(probes)), wanted.groups
     if len(probes) <= step:
-        yield _Batch(probes, groups, list(range(len(probes))), range(count))
+        yield _ProbeBatch(probes, groups, list(range(len(probes))), range(count))
         return
     answer_of = np.arange(len(probes)) if groups is None else groups.astype(np.intp)
     order = np.argsort(answer_of, kind="stable")
@@ -183,10 +183,12 @@ def _batches(probes: Templates, wanted: Wanted) -> Iterator[_Batch]:
     parts = np.split(order, np.searchsorted(answer_of[order], firsts[1:]))
     for first, part in zip(firsts, parts, strict=True):
         answers = range(first, min(first + step, count))
-        yield _Batch(probes[part], None if groups is None else groups[part], part.tolist(), answers)
+        yield _ProbeBatch(
+            probes[part], None if groups is None else groups[part], part.tolist(), answers
+        )
 
 
-def _merge(answers: list[Answer], results: Results, batch: _Batch, wanted: Wanted) -> None:
+def _merge(answers: list[Answer], results: Results, batch: _ProbeBatch, wanted: Wanted) -> None:
     """Add one shard's `results` for `batch` to the `answers`."""
     for at, place in enumerate(batch.answers):
         if at not in results.errors and (results[at] or results.possible[at]):

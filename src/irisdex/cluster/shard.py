@@ -24,8 +24,8 @@ from irisdex.gallery import (
     Results,
     Selection,
 )
-from irisdex.gallery.folders import locked, reporting
 from irisdex.gallery.results import Answer
+from irisdex.gallery.storage.folders import locked, reporting
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class Shard:
 
     # Changes
 
-    def stage(self, part: staging.Part) -> None:
+    def stage(self, part: staging.ShardChange) -> None:
         part.stage(self._stem(self.revision + 1))
 
     def catch_up(self) -> None:

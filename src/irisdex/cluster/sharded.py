@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.cluster import dedupe, restoring, search, upkeep
 from irisdex.cluster.register import (
     FORMAT,
@@ -22,7 +22,7 @@ from irisdex.cluster.register import (
     clear_work,
 )
 from irisdex.cluster.shard import Shard, Training
-from irisdex.cluster.staging import Move, Part
+from irisdex.cluster.staging import Move, ShardChange
 from irisdex.cluster.state import State
 from irisdex.cluster.workers import Workers
 from irisdex.errors import GalleryError, InputError, IrisdexError
@@ -39,13 +39,11 @@ from irisdex.gallery import (
     Results,
     Selection,
     Verification,
-    enrolment,
-    exporting,
     ledger,
 )
 from irisdex.gallery.attributes import Attributes, to_json
 from irisdex.gallery.base import BaseGallery
-from irisdex.gallery.folders import LOCK, drafting, locked, resolve
+from irisdex.gallery.enrolling import enrolment
 from irisdex.gallery.request import (
     Progress,
     Request,
@@ -55,7 +53,9 @@ from irisdex.gallery.request import (
     flag,
     require_enrolled,
 )
-from irisdex.gallery.turns import Turns
+from irisdex.gallery.storage.folders import LOCK, drafting, locked, resolve
+from irisdex.gallery.storage.turns import Turns
+from irisdex.gallery.upkeep import exporting
 from irisdex.impostors import ImpostorModel
 from irisdex.templates import Templates
 
@@ -81,7 +81,7 @@ class ShardedGallery(BaseGallery):
         self._workers = Workers(client, timeout)
         register = Register.read(folder, salvage)
         self._last: State | None = State(folder, register, self._workers, timeout, salvage)
-        self._searcher = search.Searcher()
+        self._searcher = search.ShardedSearcher()
         self._writer: int | None = None  # the thread that has the writers' lock
 
     # Opening and closing
@@ -282,7 +282,7 @@ class ShardedGallery(BaseGallery):
                 templates = templates.replace(images=None)
             for number, positions in register.group(ids).items():
                 shard, own = state.shards[number], [ids[at] for at in positions]
-                part = parts.get(shard, Part())
+                part = parts.get(shard, ShardChange())
                 parts[shard] = replace(part, ids=own, templates=templates[positions])
             if ids:
                 register = replace(register, shape=templates.shape, encoder=templates.encoder)
@@ -295,12 +295,14 @@ class ShardedGallery(BaseGallery):
 
     def _attribute_parts(
         self, state: State, people: Mapping[str, Attributes], replacing: bool
-    ) -> dict[Shard, Part]:
+    ) -> dict[Shard, ShardChange]:
         old = {} if replacing else self._attributes(list(people))
         for id, new in people.items():
             to_json(id, old.get(id, {}) | new)  # raises if they are too large
         return {
-            shard: Part(attributes={id: people[id] for id in own}, replace_attributes=replacing)
+            shard: ShardChange(
+                attributes={id: people[id] for id in own}, replace_attributes=replacing
+            )
             for shard, own in state.divide(list(people)).items()
         }
 
@@ -309,14 +311,16 @@ class ShardedGallery(BaseGallery):
             known = self._counts(ids)
             if not missing_ok:
                 require_enrolled(ids, known)
-            parts = {s: Part(removed_ids=own) for s, own in state.divide(sorted(known)).items()}
+            parts = {
+                s: ShardChange(removed_ids=own) for s, own in state.divide(sorted(known)).items()
+            }
             return -self._commit(state, state.register, parts)
 
     def _remove_capture(self, capture: Capture) -> bool:
         with self._changing() as state:
             if found := capture.id in self and capture in self._captures(capture.id):
                 shard = state.home(capture.id)
-                part = Part(removed_captures=[shard.inner_capture(capture)])
+                part = ShardChange(removed_captures=[shard.inner_capture(capture)])
                 self._commit(state, state.register, {shard: part})
             return found
 
@@ -340,7 +344,7 @@ class ShardedGallery(BaseGallery):
 
     def _move(self, state: State, id: str, new: str, keep: str | None) -> None:
         source, target = state.home(id), state.home(new)
-        part = Part(move=Move(id, new, keep, source.number, target.number))
+        part = ShardChange(move=Move(id, new, keep, source.number, target.number))
         register = replace(state.register, moves=state.register.moves + 1)
         self._commit(state, register, {source: part, target: part})
 
@@ -380,7 +384,7 @@ class ShardedGallery(BaseGallery):
         self,
         state: State,
         register: Register,
-        parts: Mapping[Shard, Part],
+        parts: Mapping[Shard, ShardChange],
         progress: Progress | None = None,
     ) -> int:
         """Stage `parts`, commit them, have them applied, and return the gain in templates."""

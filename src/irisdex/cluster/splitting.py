@@ -7,15 +7,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.cluster.register import MAX_SHARDS, Register
 from irisdex.cluster.shard import Shard
 from irisdex.cluster.sharded import ShardedGallery
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import Gallery
-from irisdex.gallery.folders import LOCK, drafting, locked, require_outside, resolve, scratch
 from irisdex.gallery.request import Progress, check_progress
+from irisdex.gallery.storage.folders import (
+    LOCK,
+    drafting,
+    locked,
+    require_outside,
+    resolve,
+    scratch,
+)
 
 _BATCH_BITS, _BATCH_IMAGES = 1 << 29, 1024
 _TIMEOUT = 60.0

@@ -17,7 +17,7 @@ from irisdex.cluster.register import read_record, storing, write_record
 from irisdex.errors import DamagedGalleryError
 from irisdex.formats.files import writing
 from irisdex.gallery import Capture, Gallery
-from irisdex.gallery.folders import reporting
+from irisdex.gallery.storage.folders import reporting
 from irisdex.templates import Templates
 
 _SUFFIXES = _SET, _IMAGES, _RECORD = ".npz", ".zip", ".json"
@@ -35,7 +35,7 @@ class Move(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class ShardChange:
     """What is to happen in one shard. Slots are the shard's own."""
 
     ids: Sequence[str] = ()

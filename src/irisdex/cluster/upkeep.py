@@ -13,9 +13,9 @@ from irisdex.cluster.shard import Shard
 from irisdex.cluster.state import State
 from irisdex.cluster.workers import Task
 from irisdex.gallery import Batch, Reencoding, Report
-from irisdex.gallery.exporting import Writer
-from irisdex.gallery.folders import scratch
 from irisdex.gallery.request import Progress
+from irisdex.gallery.storage.folders import scratch
+from irisdex.gallery.upkeep.exporting import Writer
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -12,7 +12,7 @@ from irisdex.encoder.locate import PupilSearch
 from irisdex.encoder.regions import Regions
 
 _RIVAL = 0.25  # A spot with this share of the best one's support may be another eye's pupil.
-_SECOND_EYE = 0.12  # The `likeness` at which it is worth a closer look.
+_SECOND_EYE = 0.12  # The `eye_likeness` at which it is worth a closer look.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Eye:
     #: What covers them, if the finder can tell.
     regions: Regions | None = None
     #: From 0 to 1: how much they look like an eye. Zero until it has been judged.
-    likeness: float = 0.0
+    eye_likeness: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class EyeFinder:
     search: PupilSearch = field(default_factory=PupilSearch)
     pupil: PupilFit = field(default_factory=PupilFit)
     iris: IrisFit = field(default_factory=IrisFit)
-    #: A `likeness` that ends the search.
+    #: An `eye_likeness` that ends the search.
     certain: float = 0.3
-    #: A `likeness` below which the search goes on to unlikely spots and a finer copy.
+    #: An `eye_likeness` below which the search goes on to unlikely spots and a finer copy.
     doubtful: float = 0.2
     #: How many times likelier a later fit must be; the best of many equal ones is only lucky.
     margin: float = 1.03
@@ -58,9 +58,9 @@ class EyeFinder:
         pupil = self.pupil(pyramid, spot)
         return Eye(pupil, self.iris(pyramid, pupil))
 
-    def likeness(self, pyramid: Pyramid, eye: Eye) -> float:
+    def eye_likeness(self, pyramid: Pyramid, eye: Eye) -> float:
         """From 0 to 1: how much a fit looks like an eye."""
-        return likeness(pyramid, eye.pupil, eye.iris)
+        return eye_likeness(pyramid, eye.pupil, eye.iris)
 
     def _with_others(self, pyramid: Pyramid, eye: Eye, spots: list[Boundary]) -> list[Eye]:
         """Few images of one eye have a second spot that passes the cheap tests here."""
@@ -94,12 +94,12 @@ class EyeFinder:
         return self.judged(pyramid, self.fit(pyramid, spot))
 
     def judged(self, pyramid: Pyramid, eye: Eye) -> tuple[float, Eye]:
-        """A score, which is less for a tiny or lopsided eye, and the eye with its likeness."""
-        eye = replace(eye, likeness=self.likeness(pyramid, eye))
+        """A score, lower for a tiny or lopsided eye, and the eye with `eye_likeness` set."""
+        eye = replace(eye, eye_likeness=self.eye_likeness(pyramid, eye))
         # Specks among lashes and glints often look like a tiny eye.
         size = min(eye.iris.radius / 30, 1)
         centred = float(np.interp(eccentricity(eye.pupil, eye.iris), (0.14, 0.3), (1, 0.6)))
-        return eye.likeness * size * centred, eye
+        return eye.eye_likeness * size * centred, eye
 
 
 def _second_guesses(eye: Eye) -> list[Boundary]:
@@ -123,7 +123,7 @@ def eccentricity(pupil: Boundary, iris: Boundary) -> float:
     return abs(complex(pupil.x - iris.x, pupil.y - iris.y)) / iris.radius
 
 
-def likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
+def eye_likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
     """From 0 to 1: how much two curves and the grey within them look like an eye."""
     inner = np.linspace(0.1, 0.85, 8) * pupil.radius
     outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)

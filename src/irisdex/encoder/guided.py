@@ -78,7 +78,7 @@ class GuidedEyeFinder(EyeFinder):
         share = float(np.interp(oval, *np.transpose(self.slants))) / max(oval, 1e-6)
         return share * a, share * b
 
-    def likeness(self, pyramid: Pyramid, eye: Eye) -> float:
+    def eye_likeness(self, pyramid: Pyramid, eye: Eye) -> float:
         """From 0 to 1: how sure the pupil is, how clear both edges are, and how even the iris."""
         assert eye.regions is not None
         edges = eye.pupil.support * eye.iris.support

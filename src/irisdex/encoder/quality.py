@@ -64,7 +64,7 @@ class Gate:
     def __call__(self, quality: Mapping[str, float]) -> str | None:
         """Why an eye with these figures is refused and what to do about it; None if it is not."""
         short = {name for name, least in self.limits.items() if not quality[name] >= least}
-        # Blur also wears down the likeness, so a fair one is enough to blame the focus.
+        # Blur also wears down `eye_likeness`, so a fair one is enough to blame the focus.
         blurred = "sharpness" in short and quality["eye_likeness"] >= 0.8 * self.eye_likeness
         if "eye_likeness" in short and not blurred:
             return NO_IRIS
@@ -130,7 +130,7 @@ def measure(pyramid: Pyramid, eye: Eye, lids: Cover, texture: Texture) -> dict[s
         "iris_pupil_concentricity": 100 * max(1 - eccentricity(pupil, iris), 0),
         "margin_adequacy": 100 * min(max(room / iris.radius, 0), 1),
         "sharpness": 100 / (1 + (edge_width / iris.radius / 0.04) ** 2),
-        "eye_likeness": 100 * eye.likeness,
+        "eye_likeness": 100 * eye.eye_likeness,
         "texture_contrast": contrast,
         "texture_to_noise": _above_noise(pyramid.image, pupil, iris, texture.usable),
         "texture_isotropy": isotropy,

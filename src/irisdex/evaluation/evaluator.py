@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import irisdex
 from irisdex import Gallery, InputError, Templates
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.evaluation.false_matches import FalseMatchCounter, strong_pairs
 from irisdex.evaluation.identification import IdentificationCounter, Protocol
 from irisdex.evaluation.labelled_set import LabelledSet

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.errors import InputError
 
 Floats = NDArray[np.float64]

@@ -42,7 +42,7 @@ def png_record(png: bytes, shape: tuple[int, ...], eye: str | None) -> bytes:
 
 def stored_images(record: bytes | memoryview) -> list[StoredImage]:
     """The images of a record, after checking every length against the bytes at hand."""
-    fields = _Fields(record)
+    fields = _FieldReader(record)
     _, version = fields.take("4s4s", "header")
     if version not in (b"010\0", b"013\0", b"015\0", b"020\0"):
         shown = version.rstrip(b"\0").decode("latin-1")
@@ -62,7 +62,7 @@ def stored_images(record: bytes | memoryview) -> list[StoredImage]:
     return found
 
 
-class _Fields:
+class _FieldReader:
     """Reads big-endian fields in order."""
 
     def __init__(self, record: bytes | memoryview) -> None:
@@ -82,7 +82,7 @@ class _Fields:
         return block
 
 
-def _edition_2011(fields: _Fields) -> Iterator[StoredImage]:
+def _edition_2011(fields: _FieldReader) -> Iterator[StoredImage]:
     (count,) = fields.take("H2x", "header")
     for _ in range(count):
         # The representation's own length is skipped: NIST's sample understates it.
@@ -95,7 +95,7 @@ def _edition_2011(fields: _Fields) -> Iterator[StoredImage]:
         yield _image(data, eye, code, properties, width, height, depth)._replace(roll=roll)
 
 
-def _edition_2005(fields: _Fields, kind: int | None) -> Iterator[StoredImage]:
+def _edition_2005(fields: _FieldReader, kind: int | None) -> Iterator[StoredImage]:
     """Version 015 adds to this layout the `kind` of its images, and more about each image."""
     eyes, properties, code, width, height, depth, polar = fields.take("2xB2xH2xHHHBB16x", "header")
     if (polar and kind is None) or kind == _POLAR_KIND_015:

@@ -12,7 +12,7 @@ from typing import IO, Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.formats import npz
 from irisdex.formats.files import File, FilePath, as_path, parsing, reading, writing
@@ -48,7 +48,7 @@ def encoder_of(path: File) -> str | None:
 def read_set(stream: BinaryIO) -> SetPart:
     """A whole set."""
     with ExitStack() as stack, parsing("template set"):
-        archive = _Set(stream, stack)
+        archive = _SetArchive(stream, stack)
         return archive.take(archive.count)
 
 
@@ -107,12 +107,12 @@ def save_batches(
 
 
 @contextmanager
-def _opened(path: File) -> Iterator[_Set]:
+def _opened(path: File) -> Iterator[_SetArchive]:
     with reading(path) as stream, ExitStack() as stack, parsing("template set"):
-        yield _Set(stream, stack)
+        yield _SetArchive(stream, stack)
 
 
-class _Set:
+class _SetArchive:
     """The arrays of a set, checked against one another and read in step."""
 
     def __init__(self, stream: BinaryIO, stack: ExitStack) -> None:

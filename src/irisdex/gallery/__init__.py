@@ -1,6 +1,5 @@
 """People and their templates, in memory or on disk, and the searches among them."""
 
-from irisdex.gallery.claims import verify
 from irisdex.gallery.ids import check_ids
 from irisdex.gallery.results import (
     Batch,
@@ -18,7 +17,8 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
-from irisdex.gallery.selections import Selection
+from irisdex.gallery.searching.claims import verify
+from irisdex.gallery.searching.selections import Selection
 from irisdex.gallery.single import Gallery
 from irisdex.methods import METHODS
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
-from irisdex.gallery import enrolment, exporting, folders, ledger, repeats
+from irisdex.gallery import ledger
 from irisdex.gallery.attributes import Attributes, check_attributes, check_where
+from irisdex.gallery.enrolling import enrolment, repeats
 from irisdex.gallery.ids import are_ids, check_id, check_ids, listing
 from irisdex.gallery.request import (
     Progress,
@@ -40,8 +41,10 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
-from irisdex.gallery.selections import Selection
-from irisdex.gallery.turns import interruptible
+from irisdex.gallery.searching.selections import Selection
+from irisdex.gallery.storage import folders
+from irisdex.gallery.storage.turns import interruptible
+from irisdex.gallery.upkeep import exporting
 from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates, require_templates
@@ -153,7 +156,7 @@ class BaseGallery(ABC):
 
         If the gallery keeps images, the templates carry theirs to `add` or `enroll`.
         """
-        from irisdex.gallery.encoding import encode_for  # it needs OpenCV
+        from irisdex.gallery.upkeep.encoding import encode_for  # it needs OpenCV
 
         return encode_for(image, self.shape is None, self.encoder, self.keeps_images)
 

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import folders
-from irisdex.gallery.database import Database
+from irisdex.gallery.storage import folders
+from irisdex.gallery.storage.database import Database
 
 if TYPE_CHECKING:
     from irisdex.gallery.base import BaseGallery

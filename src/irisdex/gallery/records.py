@@ -11,12 +11,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from irisdex.errors import InputError
-from irisdex.gallery import attributes, reading
+from irisdex.gallery import attributes
 from irisdex.gallery.attributes import Attributes
-from irisdex.gallery.changes import Change, apply
 from irisdex.gallery.request import require_enrolled
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import CaptureRow, Erasure
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.changes import Change, apply
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import CaptureRow, Erasure
 from irisdex.templates import Templates
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.gallery.ids import listing
 from irisdex.impostors import ImpostorModel
@@ -62,7 +62,7 @@ class Request(NamedTuple):
             amount("comparisons", self.comparisons)
         return self
 
-    def options(self, pinned: float | None, **more: Any) -> _core.Options:
+    def options(self, pinned: float | None, **more: Any) -> _core.SearchOptions:
         """The request as C takes it. `more` adds to it or overrides it."""
         given: dict[str, Any] = {
             "threshold": self.fixed(pinned),
@@ -76,7 +76,7 @@ class Request(NamedTuple):
             "model": self.model and self.model.figures,
             "comparisons": self.comparisons,
         }
-        return _core.Options(**(given | more))
+        return _core.SearchOptions(**(given | more))
 
     @property
     def has_rate(self) -> bool:

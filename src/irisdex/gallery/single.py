@@ -12,24 +12,10 @@ import numpy as np
 
 from irisdex.errors import GalleryError, InputError
 from irisdex.formats.files import FilePath
-from irisdex.gallery import (
-    changes,
-    checking,
-    copying,
-    enrolment,
-    exporting,
-    folders,
-    ledger,
-    reading,
-    records,
-    repeats,
-    restoring,
-    search,
-)
+from irisdex.gallery import ledger, records
 from irisdex.gallery.attributes import Attributes
 from irisdex.gallery.base import BaseGallery
-from irisdex.gallery.duplicates import find_pairs
-from irisdex.gallery.finders import Finders
+from irisdex.gallery.enrolling import enrolment, repeats
 from irisdex.gallery.ids import check_id, keys_of, tags_of
 from irisdex.gallery.request import (
     Progress,
@@ -52,11 +38,16 @@ from irisdex.gallery.results import (
     Results,
     Verification,
 )
-from irisdex.gallery.selections import Bitmaps, Selection
-from irisdex.gallery.slots import slots_of
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import CaptureRow, Erasure, Tables
-from irisdex.gallery.turns import interruptible
+from irisdex.gallery.searching import search
+from irisdex.gallery.searching.duplicates import find_pairs
+from irisdex.gallery.searching.finders import Finders
+from irisdex.gallery.searching.selections import Bitmaps, Selection
+from irisdex.gallery.storage import changes, folders, reading
+from irisdex.gallery.storage.slots import slots_of
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import CaptureRow, Erasure, Tables
+from irisdex.gallery.storage.turns import interruptible
+from irisdex.gallery.upkeep import checking, copying, exporting, restoring
 from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates
@@ -473,7 +464,7 @@ class Gallery(BaseGallery):
     def _reencode(
         self, draft: Path, encoder: str, executor: Executor | None, progress: Progress | None
     ) -> Reencoding:
-        from irisdex.gallery.encoding import reencode  # it needs OpenCV
+        from irisdex.gallery.upkeep.encoding import reencode  # it needs OpenCV
 
         with closing(Store.create(draft, keep_images=True)) as copy:
             return reencode(self._kept, copy, encoder, executor, progress)

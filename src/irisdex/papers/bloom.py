@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irisdex import _core, _papers
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.papers.arguments import Floats, Integers, class_numbers, thread_limit
 from irisdex.templates import MAX_BITS, Templates, checked_shape, require_templates
@@ -92,7 +92,9 @@ def pair_scores(
 ) -> Floats:
     """The DS of ``probes[probe[i]]`` and ``nodes[node[i]]``, for each i."""
     pairs = np.stack([probe, node], axis=1).view(np.uint64)
-    return _papers.bloom_scores(probes, nodes, pairs, _core.Options(threads=thread_limit(threads)))
+    return _papers.bloom_scores(
+        probes, nodes, pairs, _core.SearchOptions(threads=thread_limit(threads))
+    )
 
 
 def require_room(count: int, each: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.errors import InputError
 from irisdex.papers.arguments import Floats, Integers, whole_numbers
 from irisdex.papers.bloom import BloomTransform, Filters, pair_scores, require_room

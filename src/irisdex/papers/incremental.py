@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irisdex import _core, _papers
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.papers.arguments import Floats, Integers, thread_limit, whole_numbers
 from irisdex.templates import MAX_BITS, Templates, checked_shape, require_templates
@@ -118,7 +118,7 @@ class IncrementalMatcher:
             _one_a_window("ceilings", ceilings, self.schedule.windows),
             self.schedule.eager,
             whole("keep", keep, 1, 1 << 16),
-            _core.Options(max_shift=reach, threads=thread_limit(threads), progress=progress),
+            _core.SearchOptions(max_shift=reach, threads=thread_limit(threads), progress=progress),
         )
         slots, leaders = (
             np.where(places == _papers.NO_SLOT, -1, places.astype(np.int64))

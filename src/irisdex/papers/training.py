@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.matching import compare
 from irisdex.papers.arguments import Floats, Integers, class_numbers, whole_numbers

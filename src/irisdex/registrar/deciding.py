@@ -63,7 +63,7 @@ def decide(
             raise UndecidableError(f"case {number} is withdrawn: one of its people has gone")
         if decision == "same" and keep_first and case.first not in enrolled:
             raise UndecidableError("the first id cannot stay, since it was never enrolled")
-        ruling = _Ruling(ledger, reviewer, case, case.first, case.second, held)
+        ruling = _Settlement(ledger, reviewer, case, case.first, case.second, held)
         if decision == "same":
             ruling.same(case.first if keep_first else case.second)
         elif decision == "different":
@@ -73,7 +73,7 @@ def decide(
         return look_up(ledger, number)[0]
 
 
-class _Ruling:
+class _Settlement:
     def __init__(
         self, ledger: Ledger, reviewer: str, case: Case, first: str, second: str, held: Held | None
     ) -> None:

@@ -43,7 +43,7 @@ class IncrementalStudy:
     reliability: Floats
 
 
-class _Point(NamedTuple):
+class _CostAndRate(NamedTuple):
     bits: float
     rr1: float
 
@@ -56,14 +56,14 @@ class _ClosedSetSplit:
     training: Templates
     training_classes: Integers
 
-    def curve(self, schedule: Schedule, max_shift: int) -> list[_Point]:
+    def curve(self, schedule: Schedule, max_shift: int) -> list[_CostAndRate]:
         """The outcome of stopping after each window."""
         matcher = IncrementalMatcher(self.enrolled.shape, schedule)
         matcher.add(np.arange(len(self.enrolled)), self.enrolled)
         found = matcher.match(self.probes, max_shift)
         rates = (found.leaders == self.mates[:, None]).mean(0)
         return [
-            _Point(round(percent(work), 2), percent(rate))
+            _CostAndRate(round(percent(work), 2), percent(rate))
             for work, rate in zip(found.work, rates, strict=True)
         ]
 
@@ -145,10 +145,10 @@ def _schedules(orders: dict[str, Integers], pairs: TrainingPairs) -> Iterator[tu
     yield "spread", Schedule(improved.order, windows)
 
 
-def _tabled(matching: str, curve: list[_Point]) -> list[_Point]:
+def _tabled(matching: str, curve: list[_CostAndRate]) -> list[_CostAndRate]:
     """The points that Table I shows: at 1% and 10% of the bits, the best, and the last."""
 
-    def near(bits: float) -> _Point:
+    def near(bits: float) -> _CostAndRate:
         return min(curve, key=lambda point: abs(point.bits - bits))
 
     best, last = max(curve, key=lambda point: point.rr1), curve[-1]

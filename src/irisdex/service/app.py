@@ -40,7 +40,7 @@ _HEADERS = {
 
 
 def create_app(service: Service) -> FastAPI:
-    app = _Application(
+    app = _DocumentedApp(
         title="irisdex",
         version=irisdex.__version__,
         description=_DESCRIPTION,
@@ -61,7 +61,7 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-class _Application(FastAPI):
+class _DocumentedApp(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         schema = ProblemDetails.model_json_schema(ref_template="#/components/schemas/{model}")

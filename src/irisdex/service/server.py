@@ -15,13 +15,16 @@ from irisdex.errors import InputError
 from irisdex.gallery.base import BaseGallery
 from irisdex.registrar import Registrar
 from irisdex.service.app import create_app
-from irisdex.service.settings import UPLOAD_SECONDS, Settings
+from irisdex.service.settings import UPLOAD_SECONDS, ServiceSettings
 from irisdex.service.state import Service
 from irisdex.service.tokens import Tokens
 
 
 def serve(
-    gallery: BaseGallery, settings: Settings, ready: Callable[[str], None], jobs: int | None = None
+    gallery: BaseGallery,
+    settings: ServiceSettings,
+    ready: Callable[[str], None],
+    jobs: int | None = None,
 ) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests under way. `ready` gets the URL."""
     assert gallery.path is not None
@@ -64,7 +67,7 @@ def create_server(service: Service) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def listen(settings: Settings) -> socket.socket:
+def listen(settings: ServiceSettings) -> socket.socket:
     family = socket.AF_INET6 if settings.address.version == 6 else socket.AF_INET
     try:
         listener = socket.create_server((str(settings.address), settings.port), family=family)
@@ -75,12 +78,12 @@ def listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket, settings: Settings) -> str:
+def url_of(listener: socket.socket, settings: ServiceSettings) -> str:
     host = f"[{settings.host}]" if settings.address.version == 6 else settings.host
     return f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"
 
 
-def _require_certificate(settings: Settings) -> None:
+def _require_certificate(settings: ServiceSettings) -> None:
     if settings.tls_cert is None:
         return
     try:

@@ -16,7 +16,7 @@ UPLOAD_SECONDS = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ServiceSettings:
     """
     Parameters
     ----------

@@ -9,12 +9,12 @@ from fastapi import Depends, Request
 from irisdex.registrar import Registrar
 from irisdex.service.monitoring import Metrics
 from irisdex.service.pages.sessions import Sessions
-from irisdex.service.settings import Settings
+from irisdex.service.settings import ServiceSettings
 from irisdex.service.tokens import Holder, Tokens
 
 
 class Service:
-    def __init__(self, registrar: Registrar, tokens: Tokens, settings: Settings) -> None:
+    def __init__(self, registrar: Registrar, tokens: Tokens, settings: ServiceSettings) -> None:
         self.registrar, self.tokens, self.settings = registrar, tokens, settings
         self.gallery, self.ledger = registrar.gallery, registrar.ledger
         self.sessions = Sessions(tokens, settings.encrypted)

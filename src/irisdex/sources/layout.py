@@ -39,7 +39,7 @@ class LayoutError(InputError):
     """The ids that a source's folders give are not people."""
 
 
-class Verdict(NamedTuple):
+class LayoutFindings(NamedTuple):
     """The ids to leave out, each with the cause; and notices of duplicates that were enrolled."""
 
     left_out: dict[str, str]
@@ -74,25 +74,25 @@ class LayoutGuard:
         self._cleared: set[str] = set()
         self._first = True
 
-    def screen(self, samples: Samples) -> Verdict:
+    def screen(self, samples: Samples) -> LayoutFindings:
         """Judge the next batch. Raises `LayoutError` if the first shows a wrong folder."""
         first, self._first = self._first, False
-        verdict = Verdict({}, [])
+        findings = LayoutFindings({}, [])
         if samples.stated:
-            return verdict
+            return findings
         if first and samples.in_set:
             _refuse_eye_names(dict(zip(samples.ids, samples.names, strict=True)))
-        _find_crowds(samples, first, verdict)
+        _find_crowds(samples, first, findings)
         if self._duplicates_expected:
-            return verdict
+            return findings
         for folder, rows in islice(self._uncleared(samples, first).items(), _FOLDERS_CHECKED):
-            if cause := _split_people(samples.take(rows[:_FILES_CHECKED]), folder, verdict):
+            if cause := _split_people(samples.take(rows[:_FILES_CHECKED]), folder, findings):
                 if first:
                     raise LayoutError(cause)
-                verdict.left_out.update((samples.ids[at], cause) for at in rows)
+                findings.left_out.update((samples.ids[at], cause) for at in rows)
             elif folder is not None:
                 self._cleared.add(folder)
-        return verdict
+        return findings
 
     def _uncleared(self, samples: Samples, first: bool) -> dict[str | None, list[int]]:
         """The samples of each source folder; under None, a first batch's sets and single files."""
@@ -133,7 +133,7 @@ def _refuse_eye_names(names: Mapping[str, str]) -> None:
             raise LayoutError(f"{names[person]} would be a person named {person!r}. {_RULE}")
 
 
-def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
+def _find_crowds(samples: Samples, first: bool, findings: LayoutFindings) -> None:
     """Too high: ids that stand for several people. A few poor captures do not make one."""
     counts = Counter(samples.ids)
     if len(counts) == len(samples):
@@ -151,7 +151,7 @@ def _find_crowds(samples: Samples, first: bool, verdict: Verdict) -> None:
         rule = _RULE if "/" in own.names[0] else _FILE_RULE
         cause = f"the captures under the id {person!r} show several people. {rule}"
         if look is _Look.MANY:
-            verdict.left_out[person] = cause
+            findings.left_out[person] = cause
         if look in (_Look.MANY, _Look.SEVERAL):
             crowded[cause] = len(own)
             continue
@@ -210,7 +210,7 @@ def _hints(name: str) -> tuple[str | None, str]:
     return next(sides, None), parts[0] if is_folder else " ".join(plain)
 
 
-def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str | None:
+def _split_people(samples: Samples, folder: str | None, findings: LayoutFindings) -> str | None:
     """Too low: the cause, if a folder's ids are captures of one person, or of a few."""
     usable, links = _links(samples, None)
     ids, codes = samples.ids, samples.templates.packed_codes
@@ -233,7 +233,7 @@ def _split_people(samples: Samples, folder: str | None, verdict: Verdict) -> str
         if 2 * sharing > len(everyone) and (sharing > 2 or (all_files and (flat or numbered))):
             return f"the ids {place}, {example}, show the same eyes. {_RULE}"
     if 2 * len({ids[at] for pair in twins for at in pair}) > len(everyone):
-        verdict.doubts.append(
+        findings.doubts.append(
             f"most ids share an eye with another, {example}: `irisdex dedupe` lists them"
         )
     return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.formats.masks import MaskRule
 from irisdex.sources.naming import EYE_FOLDERS, Pattern, each_from_folders, from_folders

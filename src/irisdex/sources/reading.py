@@ -25,14 +25,14 @@ _LARGE_SET = 10_000
 _SIDES = {"L": "left eye: ", "R": "right eye: ", None: "one of two eyes: "}
 
 
-class _Set(NamedTuple):
+class _UnreadSet(NamedTuple):
     """A template set, which may not fit in memory and so is read only as it is used."""
 
     entry: Entry
     size: int
 
     @classmethod
-    def at(cls, entry: Entry) -> _Set:
+    def at(cls, entry: Entry) -> _UnreadSet:
         if size := formats.count_templates(entry.file):
             return cls(entry, size)
         raise InputError("the template set is empty")
@@ -67,7 +67,7 @@ def read(
     with closing(results):
         for entry, result in zip(found, results, strict=True):
             outcomes: Iterable[Outcome]
-            if isinstance(result, _Set):
+            if isinstance(result, _UnreadSet):
                 outcomes, size = _read_set(result, options), result.size
                 outcomes = read_ahead(outcomes) if size > _LARGE_SET else outcomes
             else:
@@ -104,7 +104,7 @@ def preview(
             if formats.content_of(entry.file) is not Content.SET:
                 yield entry._replace(id=options.person(entry))
                 continue
-            for outcome in _read_set(_Set.at(entry), options):
+            for outcome in _read_set(_UnreadSet.at(entry), options):
                 if isinstance(outcome, Failure):
                     yield outcome
                 else:
@@ -114,7 +114,7 @@ def preview(
             yield entry.failure(error)
 
 
-def _read_set(source: _Set, options: Options) -> Iterator[Outcome]:
+def _read_set(source: _UnreadSet, options: Options) -> Iterator[Outcome]:
     """A template set, in batches, named as its `ids` and `names` say."""
     start, (entry, count) = 0, source
     for ids, templates in formats.read_batches(entry.file):
@@ -138,13 +138,15 @@ def _check_features(options: Options, kind: Kind | None) -> None:
             raise InputError(f"expected the features of encoder {kind[1]!r}, got {wanted!r}")
 
 
-def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> list[Outcome] | _Set:
+def _read_file(
+    options: Options, kind: Kind | None, entry: Entry | Failure
+) -> list[Outcome] | _UnreadSet:
     if isinstance(entry, Failure):
         return [entry]
     try:
         content = formats.content_of(entry.file)
         if content is Content.SET:
-            return _Set.at(entry)
+            return _UnreadSet.at(entry)
         if content is Content.IMAGE:
             return _encode(entry, options, options.features if kind is None else _own(kind[1]))
         loaded = formats.load(entry.file, mask_pattern=options.mask_pattern, scales=options.scales)
@@ -153,8 +155,8 @@ def _read_file(options: Options, kind: Kind | None, entry: Entry | Failure) -> l
         return [entry.failure(error)]
 
 
-def _image_bytes(result: list[Outcome] | _Set) -> int:
-    outcomes = () if isinstance(result, _Set) else result
+def _image_bytes(result: list[Outcome] | _UnreadSet) -> int:
+    outcomes = () if isinstance(result, _UnreadSet) else result
     return sum(outcome.image_bytes for outcome in outcomes if isinstance(outcome, Samples))
 
 

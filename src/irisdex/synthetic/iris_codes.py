@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.synthetic.fields import Responses, eyelids
 from irisdex.synthetic.streams import stream

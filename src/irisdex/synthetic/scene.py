@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 from irisdex.errors import InputError
 from irisdex.synthetic.streams import stream
 

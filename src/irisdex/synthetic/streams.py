@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from irisdex._checks import whole
+from irisdex.checks import whole
 
 
 def stream(purpose: str, seed: int, *keys: int) -> np.random.Generator:

@@ -27,7 +27,7 @@ _ROWS_A_CHUNK = 500
 Time = Annotated[AwareDatetime, BeforeValidator(lambda text: datetime.fromisoformat(text.upper()))]
 
 
-class Conditions(Fields):
+class EventFilter(Fields):
     actor: str | Absent = Field(None, description="A token's name, or `(local)`.")
     action: str | Absent = None
     person: Id | Absent = None
@@ -36,7 +36,7 @@ class Conditions(Fields):
     after: int = Field(0, ge=0, le=MAX_NUMBER, description="An event's number.")
 
 
-class PageConditions(Conditions):
+class PagedEventFilter(EventFilter):
     size: int = Field(100, ge=1, le=10_000)
 
 
@@ -60,7 +60,7 @@ class CsvResponse(StreamingResponse):
 
 @admin.get("/audit")
 def query_audit(
-    conditions: Annotated[PageConditions, Query()], service: Served, caller: Caller
+    conditions: Annotated[PagedEventFilter, Query()], service: Served, caller: Caller
 ) -> EventPage:
     """List the events that meet every condition, a page at a time."""
     events = islice(_events(service, conditions), conditions.size)
@@ -71,7 +71,7 @@ def query_audit(
 
 @admin.get("/audit/export", response_class=CsvResponse)
 def export_audit(
-    conditions: Annotated[Conditions, Query()], service: Served, caller: Caller
+    conditions: Annotated[EventFilter, Query()], service: Served, caller: Caller
 ) -> CsvResponse:
     """All the events that meet every condition, as CSV. The column `people` is a JSON list."""
     service.registrar.log(Act(caller.name, "export-audit", people=_about(conditions)))
@@ -79,11 +79,11 @@ def export_audit(
     return CsvResponse(_csv(_events(service, conditions)), headers=headers)
 
 
-def _about(conditions: Conditions) -> list[str]:
+def _about(conditions: EventFilter) -> list[str]:
     return [] if conditions.person is None else [conditions.person]
 
 
-def _events(service: Service, conditions: Conditions) -> Iterator[Event]:
+def _events(service: Service, conditions: EventFilter) -> Iterator[Event]:
     return service.registrar.events(
         **conditions.model_dump(include={"actor", "action", "person", "after"}),
         since=conditions.since and conditions.since.timestamp(),

@@ -29,7 +29,7 @@ class Fields(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Found(BaseModel):
+class MatchedPerson(BaseModel):
     """A person who resembles the captures."""
 
     id: str
@@ -37,11 +37,11 @@ class Found(BaseModel):
     strength: float = Field(description="-log10 of the chance that a stranger does as well.")
 
     @classmethod
-    def of(cls, match: Match) -> Found:
+    def of(cls, match: Match) -> MatchedPerson:
         return cls(id=match.id, score=match.score, strength=match.strength)
 
 
-class Duplicate(Found):
+class Duplicate(MatchedPerson):
     """An enrolled person whom the captures match."""
 
     flip: str | None = Field(description="`mirrored`, `upside-down` or `half-turn`, if they were.")

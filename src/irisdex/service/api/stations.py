@@ -14,7 +14,15 @@ from pydantic import BaseModel, Field, Json
 from irisdex.errors import NoIrisError
 from irisdex.gallery.results import Answer
 from irisdex.registrar import Act, Admission, Application, Reading, Search, Upload, reading
-from irisdex.service.api.schemas import Absent, Duplicate, Fields, Found, Id, JsonObject, NewId
+from irisdex.service.api.schemas import (
+    Absent,
+    Duplicate,
+    Fields,
+    Id,
+    JsonObject,
+    MatchedPerson,
+    NewId,
+)
 from irisdex.service.guards import api_router, require_role
 from irisdex.service.problems import Problem, documented
 from irisdex.service.settings import MAX_FILES
@@ -70,12 +78,14 @@ class Enrolled(BaseModel):
 
 
 class Identified(BaseModel):
-    matches: list[Found]
-    possible: list[Found] = Field(description="Near misses, which are not matches.")
+    matches: list[MatchedPerson]
+    possible: list[MatchedPerson] = Field(description="Near misses, which are not matches.")
 
 
 class Candidates(BaseModel):
-    candidates: list[Found] = Field(description="Strongest first, whether or not they match.")
+    candidates: list[MatchedPerson] = Field(
+        description="Strongest first, whether or not they match."
+    )
 
 
 class Verdict(BaseModel):
@@ -133,7 +143,9 @@ async def identify(
         strict=not caller.may("reviewer"),
     )
     matches, possible = await answer_to(service, search)
-    return Identified(matches=list(map(Found.of, matches)), possible=list(map(Found.of, possible)))
+    return Identified(
+        matches=list(map(MatchedPerson.of, matches)), possible=list(map(MatchedPerson.of, possible))
+    )
 
 
 @station.post("/verify", responses=documented("not-found"), response_model_exclude_none=True)
@@ -175,7 +187,7 @@ async def candidates(
     probes = await templates_for(service, form, Act(caller.name, "candidates"))
     search = Search(caller.name, probes, form.k, candidates=True, where=form.where)
     answer = await answer_to(service, search)
-    return Candidates(candidates=list(map(Found.of, answer.matches)))
+    return Candidates(candidates=list(map(MatchedPerson.of, answer.matches)))
 
 
 async def answer_to(service: Service, search: Search) -> Answer:

@@ -40,7 +40,7 @@ def find_duplicates(
     gallery: BaseGallery, people: People, templates: Templates, request: Request
 ) -> Findings:
     """Search for `people`, whose `templates` must be usable."""
-    search = _Search(gallery, people, templates, request)
+    search = _CheckSearch(gallery, people, templates, request)
     findings, order = Findings({}, {}), list(people)
     with ExitStack() as stack:
         admitted: BaseGallery | None = None
@@ -62,7 +62,7 @@ def find_duplicates(
     return findings
 
 
-def _judge_among_themselves(search: _Search, step: People, findings: Findings) -> None:
+def _judge_among_themselves(search: _CheckSearch, step: People, findings: Findings) -> None:
     """Add each person's matches with the earlier ones of `step` who are let in."""
     hopeful = {id: step[id] for id in step if id not in findings.matches}
     if not hopeful:
@@ -86,7 +86,7 @@ def _scratch_gallery() -> BaseGallery:
     return Gallery()
 
 
-class _Search:
+class _CheckSearch:
     """Searches that all decide as one gallery would that held the batch too."""
 
     def __init__(

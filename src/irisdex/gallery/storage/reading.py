@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery.arrays import CODES, MASKS
 from irisdex.gallery.results import Batch
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots, distinct, slots_of
-from irisdex.gallery.store import ROWS_A_READ, Store
-from irisdex.gallery.tables import NO_IMAGE, AttributesRow, CaptureRow, Erasure, Tables
+from irisdex.gallery.storage.arrays import CODES, MASKS
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots, distinct, slots_of
+from irisdex.gallery.storage.store import ROWS_A_READ, Store
+from irisdex.gallery.storage.tables import NO_IMAGE, AttributesRow, CaptureRow, Erasure, Tables
 from irisdex.templates import Templates
 
 _T = TypeVar("_T")

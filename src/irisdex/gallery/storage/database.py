@@ -13,7 +13,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import folders
+from irisdex.gallery.storage import folders
 
 _T = TypeVar("_T")
 

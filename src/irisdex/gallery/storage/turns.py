@@ -14,7 +14,7 @@ from threading import RLock
 from typing import ParamSpec, TypeVar
 from weakref import WeakSet
 
-from irisdex.gallery import folders
+from irisdex.gallery.storage import folders
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

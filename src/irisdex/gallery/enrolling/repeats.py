@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from irisdex.gallery.ids import keys_of
 from irisdex.gallery.results import Batch
-from irisdex.gallery.slots import occur
+from irisdex.gallery.storage.slots import occur
 from irisdex.templates import Templates
 
 Flags = NDArray[np.bool_]

@@ -10,11 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from irisdex.gallery import attributes, reading
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots, slots_of
-from irisdex.gallery.store import Snapshot, Store
-from irisdex.gallery.tables import CaptureRow, Tables
+from irisdex.gallery import attributes
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots, slots_of
+from irisdex.gallery.storage.store import Snapshot, Store
+from irisdex.gallery.storage.tables import CaptureRow, Tables
 
 
 class Selection:

@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core, flips
-from irisdex.gallery import answers, reading, scanning
 from irisdex.gallery.request import Request, stage
 from irisdex.gallery.results import Capture, Duplicates
-from irisdex.gallery.search import Searcher, require_kind
-from irisdex.gallery.store import Snapshot, Store
-from irisdex.gallery.tables import CaptureRow, Tables
+from irisdex.gallery.searching import answers, scanning
+from irisdex.gallery.searching.search import Searcher, require_kind
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.store import Snapshot, Store
+from irisdex.gallery.storage.tables import CaptureRow, Tables
 from irisdex.templates import Templates
 
 

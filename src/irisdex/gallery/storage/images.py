@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from irisdex.formats.files import sync_file
-from irisdex.gallery import folders
+from irisdex.gallery.storage import folders
 
 _A_FOLDER = 1000
 

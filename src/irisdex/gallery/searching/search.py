@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irisdex import _core
-from irisdex.gallery import answers, claims, reading, scanning, shortlists
-from irisdex.gallery.finders import Finders
 from irisdex.gallery.request import Request, Wanted, require_encoder, require_enrolled, stage
 from irisdex.gallery.results import Results, Verification
-from irisdex.gallery.scanning import Captures, Scan, Scope
-from irisdex.gallery.selections import Bitmaps, Selection
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import Slots
-from irisdex.gallery.store import Snapshot, Store
-from irisdex.gallery.tables import CaptureRow, Tables
+from irisdex.gallery.searching import answers, claims, scanning, shortlists
+from irisdex.gallery.searching.finders import Finders
+from irisdex.gallery.searching.scanning import Captures, Scan, Scope
+from irisdex.gallery.searching.selections import Bitmaps, Selection
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import Slots
+from irisdex.gallery.storage.store import Snapshot, Store
+from irisdex.gallery.storage.tables import CaptureRow, Tables
 from irisdex.impostors import ImpostorModel
 from irisdex.methods import SCANS
 from irisdex.templates import Templates
@@ -148,7 +149,7 @@ def require_kind(settings: Settings, templates: Templates) -> None:
 
 def _options(
     settings: Settings, request: Request, probes: Templates | None, **more: Any
-) -> _core.Options:
+) -> _core.SearchOptions:
     widest = None if settings.shape is None else settings.max_shift
     return request.options(settings.pinned, max_shift=_max_shift(request, probes, widest), **more)
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from irisdex import _core
-from irisdex._checks import fraction, whole
+from irisdex.checks import fraction, whole
 from irisdex.errors import DamagedGalleryError
 from irisdex.gallery.request import flag
 from irisdex.templates import checked_shape

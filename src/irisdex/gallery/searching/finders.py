@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from irisdex.gallery import reading
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import Slots, slots_of
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import Tables
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import Slots, slots_of
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import Tables
 from irisdex.templates import Templates
 
 if TYPE_CHECKING:

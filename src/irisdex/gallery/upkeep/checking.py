@@ -11,15 +11,15 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import reading
-from irisdex.gallery.catalogue import Query
 from irisdex.gallery.ids import keys_of, listing
 from irisdex.gallery.request import Progress
 from irisdex.gallery.results import Report
-from irisdex.gallery.settings import FORMAT, Settings
-from irisdex.gallery.slots import Slots, runs, slots_of
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import CaptureRow, Tables
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.catalogue import Query
+from irisdex.gallery.storage.settings import FORMAT, Settings
+from irisdex.gallery.storage.slots import Slots, runs, slots_of
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import CaptureRow, Tables
 
 _FAULTS = {
     "lost": "templates are lost of",

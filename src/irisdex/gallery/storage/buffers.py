@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.formats.files import sync_file
-from irisdex.gallery.folders import create_private, reporting
+from irisdex.gallery.storage.folders import create_private, reporting
 
 Bytes = NDArray[np.uint8]
 

@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import reading, tables
-from irisdex.gallery.arrays import CODES, item_sizes
 from irisdex.gallery.ids import keys_of, tags_of
 from irisdex.gallery.request import Progress
-from irisdex.gallery.settings import MAX_SLOTS, Settings
-from irisdex.gallery.slots import Slots, slots_of
-from irisdex.gallery.store import ROWS_A_READ, Store
-from irisdex.gallery.tables import NO_IMAGE, CaptureRow, Erasure, Statement
+from irisdex.gallery.storage import reading, tables
+from irisdex.gallery.storage.arrays import CODES, item_sizes
+from irisdex.gallery.storage.settings import MAX_SLOTS, Settings
+from irisdex.gallery.storage.slots import Slots, slots_of
+from irisdex.gallery.storage.store import ROWS_A_READ, Store
+from irisdex.gallery.storage.tables import NO_IMAGE, CaptureRow, Erasure, Statement
 from irisdex.templates import Templates
 
 _SMALL_BYTES = 512  # one 4 kB sector would hold more than 8 such codes, so rows repeat their bits

@@ -20,8 +20,8 @@ import numpy as np
 from irisdex.errors import DamagedGalleryError
 from irisdex.gallery.ids import keys_of, tags_of
 from irisdex.gallery.results import Capture
-from irisdex.gallery.settings import FORMAT, Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots
+from irisdex.gallery.storage.settings import FORMAT, Settings
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots
 
 #: SQL, and the values for each time that it runs.
 Statement = tuple[str, Iterable[Sequence[Any]]]

@@ -18,16 +18,16 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import folders, tables
-from irisdex.gallery.arrays import Arrays
-from irisdex.gallery.buffers import HEADER, FileBuffer
-from irisdex.gallery.catalogue import BlankCatalogueError, Catalogue, Query, T
-from irisdex.gallery.database import BusyError
-from irisdex.gallery.images import FolderImages, MemoryImages
-from irisdex.gallery.settings import FORMAT, Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots, occur
-from irisdex.gallery.tables import Tables
-from irisdex.gallery.turns import Turns
+from irisdex.gallery.storage import folders, tables
+from irisdex.gallery.storage.arrays import Arrays
+from irisdex.gallery.storage.buffers import HEADER, FileBuffer
+from irisdex.gallery.storage.catalogue import BlankCatalogueError, Catalogue, Query, T
+from irisdex.gallery.storage.database import BusyError
+from irisdex.gallery.storage.images import FolderImages, MemoryImages
+from irisdex.gallery.storage.settings import FORMAT, Settings
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots, occur
+from irisdex.gallery.storage.tables import Tables
+from irisdex.gallery.storage.turns import Turns
 
 ROWS_A_READ = 2048  # so that no reader holds the catalogue for long
 

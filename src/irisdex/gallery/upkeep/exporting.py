@@ -12,12 +12,13 @@ from irisdex import _core
 from irisdex.errors import GalleryError, InputError
 from irisdex.formats.files import FilePath, as_path, writing
 from irisdex.formats.sets import save_batches
-from irisdex.gallery import copying, folders, reading
 from irisdex.gallery.ids import MAX_LENGTH
 from irisdex.gallery.request import Progress
 from irisdex.gallery.results import Batch
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import Tables
+from irisdex.gallery.storage import folders, reading
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import Tables
+from irisdex.gallery.upkeep import copying
 from irisdex.templates import Templates
 
 #: Writes all of a gallery's batches to a file, whole or not at all, and returns their templates.

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irisdex.gallery import changes, reading
 from irisdex.gallery.request import Progress
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import Slots, occur, slots_of
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import CaptureRow, Tables
+from irisdex.gallery.storage import changes, reading
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import Slots, occur, slots_of
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import CaptureRow, Tables
 from irisdex.templates import Templates
 
 _STEPS_A_COMMIT = 16

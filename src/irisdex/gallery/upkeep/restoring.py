@@ -9,13 +9,15 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from irisdex.errors import GalleryError, InputError
-from irisdex.gallery import changes, copying, folders, reading, records
+from irisdex.gallery import records
 from irisdex.gallery.request import Progress
 from irisdex.gallery.results import Restoration
-from irisdex.gallery.settings import FORMAT
-from irisdex.gallery.store import Store
-from irisdex.gallery.tables import Erasure
-from irisdex.gallery.turns import Turns
+from irisdex.gallery.storage import changes, folders, reading
+from irisdex.gallery.storage.settings import FORMAT
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.storage.tables import Erasure
+from irisdex.gallery.storage.turns import Turns
+from irisdex.gallery.upkeep import copying
 
 
 def restore(

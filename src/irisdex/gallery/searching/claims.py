@@ -8,9 +8,9 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
-from irisdex.gallery.answers import results_of
 from irisdex.gallery.request import Request, Wanted
 from irisdex.gallery.results import Capture, Verification
+from irisdex.gallery.searching.answers import results_of
 from irisdex.impostors import ImpostorModel, flaws
 from irisdex.templates import Templates, require_templates
 

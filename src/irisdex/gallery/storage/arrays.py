@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError
-from irisdex.gallery.buffers import Bytes, FileBuffer, MemoryBuffer
-from irisdex.gallery.folders import FILES
 from irisdex.gallery.ids import Keys
 from irisdex.gallery.request import Progress
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import Slots, distinct, runs
+from irisdex.gallery.storage.buffers import Bytes, FileBuffer, MemoryBuffer
+from irisdex.gallery.storage.folders import FILES
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import Slots, distinct, runs
 from irisdex.templates import Templates
 
 CODES, MASKS, ENTRIES, PLANES = range(len(FILES))

@@ -8,10 +8,10 @@ from functools import partial
 from irisdex.encoder import ENCODERS, encode, trace_eyes
 from irisdex.errors import InputError, IrisdexError
 from irisdex.formats import ImageSource, image_record, read_captures
-from irisdex.gallery import copying
 from irisdex.gallery.request import Progress
 from irisdex.gallery.results import Capture, Reencoding
-from irisdex.gallery.store import Store
+from irisdex.gallery.storage.store import Store
+from irisdex.gallery.upkeep import copying
 from irisdex.templates import Templates
 
 

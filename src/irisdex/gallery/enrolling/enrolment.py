@@ -25,13 +25,13 @@ import numpy as np
 
 from irisdex import _core
 from irisdex.errors import InputError, UnusableTemplateError
-from irisdex.gallery import claims
 from irisdex.gallery.attributes import Attributes
-from irisdex.gallery.duplicate_check import People, find_duplicates
+from irisdex.gallery.enrolling.duplicate_check import People, find_duplicates
+from irisdex.gallery.enrolling.repeats import Flags, digests_of, find_repeats
 from irisdex.gallery.ids import check_ids, check_names
-from irisdex.gallery.repeats import Flags, digests_of, find_repeats
 from irisdex.gallery.request import Request, flag, require_encoder
 from irisdex.gallery.results import DuplicateMatch, Refusal, Verification
+from irisdex.gallery.searching import claims
 from irisdex.impostors import flaws
 from irisdex.templates import Templates, require_templates
 

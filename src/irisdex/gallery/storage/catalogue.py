@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from irisdex.errors import DamagedGalleryError, GalleryError
-from irisdex.gallery import folders, tables
-from irisdex.gallery.arrays import Arrays
-from irisdex.gallery.database import BusyError, Database
-from irisdex.gallery.format1 import Format1Tables
-from irisdex.gallery.settings import FORMAT, Settings
-from irisdex.gallery.tables import Statement, Tables
+from irisdex.gallery.storage import folders, tables
+from irisdex.gallery.storage.arrays import Arrays
+from irisdex.gallery.storage.database import BusyError, Database
+from irisdex.gallery.storage.format1 import Format1Tables
+from irisdex.gallery.storage.settings import FORMAT, Settings
+from irisdex.gallery.storage.tables import Statement, Tables
 
 T = TypeVar("T")
 Query = Callable[[Tables], T]

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from irisdex.errors import DamagedGalleryError
-from irisdex.gallery.arrays import ENTRY, Arrays
 from irisdex.gallery.ids import keys_of, tags_of
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots, distinct
-from irisdex.gallery.tables import NO_IMAGE, CaptureRow, Tables
+from irisdex.gallery.storage.arrays import ENTRY, Arrays
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots, distinct
+from irisdex.gallery.storage.tables import NO_IMAGE, CaptureRow, Tables
 
 _LABELS, _BUCKETS, _RECENT, _VACANT = (kind << 32 for kind in range(1, 5))
 _LABELS_A_PAGE, _VACANT_A_PAGE = 128, 500

@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError
-from irisdex.gallery import reading
-from irisdex.gallery.answers import rows_of
 from irisdex.gallery.ids import keys_of, tags_of
 from irisdex.gallery.request import Wanted
 from irisdex.gallery.results import Capture
-from irisdex.gallery.selections import Bitmaps, Selection
-from irisdex.gallery.settings import Settings
-from irisdex.gallery.slots import NO_SLOTS, Slots, distinct, occur, slots_of
-from irisdex.gallery.store import ROWS_A_READ, Snapshot, Store
-from irisdex.gallery.tables import CaptureRow, Tables
+from irisdex.gallery.searching.answers import rows_of
+from irisdex.gallery.searching.selections import Bitmaps, Selection
+from irisdex.gallery.storage import reading
+from irisdex.gallery.storage.settings import Settings
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots, distinct, occur, slots_of
+from irisdex.gallery.storage.store import ROWS_A_READ, Snapshot, Store
+from irisdex.gallery.storage.tables import CaptureRow, Tables
 
 _T = TypeVar("_T")
 Hits = NDArray[np.void]  # of _core.MATCH

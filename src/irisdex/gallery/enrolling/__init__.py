@@ -1,0 +1,1 @@
+"""What is checked before templates are stored. Start at `enrolment`."""

@@ -1,0 +1,1 @@
+"""The C index's searches, in terms of people. Start at `search`."""

@@ -1,0 +1,1 @@
+"""Where people and their bits are kept, in a folder or in memory. Start at `store`."""

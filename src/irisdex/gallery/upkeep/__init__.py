@@ -1,0 +1,1 @@
+"""Jobs on a whole gallery: check, back up, restore, export and encode again."""
