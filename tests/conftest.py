@@ -6,6 +6,14 @@ import pytest
 
 from irisdex import InputError, _core
 
+#: What each needs, slowest first.
+KERNELS = {
+    "portable": "any CPU",
+    "avx2": "an x86-64 CPU with AVX2 and BMI2",
+    "avx512": "an x86-64 CPU with AVX-512 VPOPCNTDQ and BITALG",
+    "neon": "a 64-bit ARM CPU",
+}
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -16,11 +24,9 @@ def data():
     return Path(folder).resolve()
 
 
-@pytest.fixture(scope="session")
-def kernels():
-    """The names of the kernels that this CPU runs."""
+def runnable_kernels():
     before, names = _core.kernel(), []
-    for name in ("portable", "avx2", "avx512", "neon"):
+    for name in KERNELS:
         try:
             _core.use_kernel(name)
         except InputError:
@@ -28,6 +34,22 @@ def kernels():
         names.append(name)
     _core.use_kernel(before)
     return names
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A run that passes says nothing about the other kernels, so name them."""
+    runnable = runnable_kernels()
+    terminalreporter.section("kernels")
+    terminalreporter.line(f"this CPU runs: {', '.join(runnable)}")
+    for name, needs in KERNELS.items():
+        if name not in runnable:
+            terminalreporter.line(f"NOT TRIED: {name}, which needs {needs}", yellow=True)
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    """The names of the kernels that this CPU runs."""
+    return runnable_kernels()
 
 
 @pytest.fixture

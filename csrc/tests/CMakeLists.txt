@@ -15,6 +15,14 @@ foreach(name ${tests})
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 
+# The tests above pass over a kernel that this CPU cannot run. Here ctest lists it as skipped.
+add_executable(test_kernel test_kernel.c)
+target_link_libraries(test_kernel support)
+foreach(kernel portable avx2 avx512 neon)
+  add_test(NAME kernel_${kernel}_on_this_cpu COMMAND test_kernel ${kernel})
+  set_tests_properties(kernel_${kernel}_on_this_cpu PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
 if(TARGET test_faults)
   foreach(call malloc calloc realloc free mmap mremap munmap pthread_create write fsync rename)
     target_link_options(test_faults PRIVATE LINKER:--wrap=${call})

@@ -62,6 +62,16 @@ def test_the_environment_forces_a_kernel(kernels):
     assert message in run(GALLERY, IRISDEX_KERNEL="sse9")
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_test_run_names_the_kernels_that_it_could_not_try(kernels, workers):
+    pytest.importorskip("xdist")
+    one_test = Path(__file__).with_name("test_grouping.py")
+    command = [sys.executable, "-m", "pytest", "-q", f"-n{workers}", "--setup-plan", one_test]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    untried = re.findall(r"NOT TRIED: (\w+), which needs an? .* CPU", output)
+    assert untried and sorted(untried + kernels) == ["avx2", "avx512", "neon", "portable"]
+
+
 def test_the_readme_program_names_the_right_person():
     readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
     [program] = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
