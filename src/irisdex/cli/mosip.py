@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import click
 
 from irisdex.cli import console, places
-from irisdex.cli.serve import jobs_option
+from irisdex.cli.options import jobs_option
 from irisdex.errors import InputError, MissingExtraError
 from irisdex.mosip.settings import MB, BrokerSettings, Login, ShareSettings, secret
 

@@ -17,6 +17,7 @@ from irisdex.cli import console
 from irisdex.errors import InputError
 from irisdex.grouping import group_members
 from irisdex.methods import METHODS
+from irisdex.sources.options import MAX_JOBS
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -38,6 +39,13 @@ features_option = click.option(
     "--features",
     metavar="NAME",
     help="log-gabor, wavelet or a full encoder name. [default: the most accurate]",
+)
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, MAX_JOBS),
+    metavar="N",
+    help="Processes that encode images. [default: every core]",
 )
 
 _SOURCE: dict[str, Decorator] = {
@@ -69,13 +77,7 @@ _SOURCE: dict[str, Decorator] = {
         "--encoder", metavar="NAME", help="What made the templates whose files name no encoder."
     ),
     "features": features_option,
-    "jobs": click.option(
-        "--jobs",
-        "-j",
-        type=click.IntRange(1),
-        metavar="N",
-        help="Processes that encode images. [default: every core]",
-    ),
+    "jobs": jobs_option,
 }
 
 _APPLIES_TO = {

@@ -9,7 +9,7 @@ import click
 from irisdex import _core
 from irisdex.cli import console, places
 from irisdex.cli.console import counted
-from irisdex.cli.options import features_option
+from irisdex.cli.options import features_option, jobs_option
 from irisdex.sources.parallel import new_pool
 
 _WORTH_A_POOL = 100  # images
@@ -19,13 +19,7 @@ _WORTH_A_POOL = 100  # images
 @places.gallery_argument()
 @click.argument("new", metavar="NEW")
 @features_option
-@click.option(
-    "--jobs",
-    "-j",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Processes that encode images. [default: every core]",
-)
+@jobs_option
 def command(place: places.Place, new: str, features: str | None, jobs: int | None) -> None:
     """Make the gallery NEW from the images that GALLERY keeps, with the newest encoder.
 

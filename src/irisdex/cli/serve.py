@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from irisdex.cli import console, places
+from irisdex.cli.options import jobs_option
 from irisdex.errors import GalleryError, MissingExtraError
 from irisdex.gallery.storage import folders
 from irisdex.service.settings import MB, ServiceSettings
@@ -21,13 +22,6 @@ port_option = click.option(
     show_default=True,
     metavar="PORT",
     help="The port to listen on; 0 for any that is free.",
-)
-jobs_option = click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1, 1024),
-    metavar="N",
-    help="Processes that encode. [default: one on each core]",
 )
 
 

@@ -14,6 +14,8 @@ from irisdex.sources.naming import EYE_FOLDERS, Pattern, each_from_folders, from
 from irisdex.sources.records import Entry
 from irisdex.templates import eye_label
 
+MAX_JOBS = 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -53,7 +55,7 @@ class Options:
         if isinstance(self.attributes, str):
             raise InputError(f"attributes must be a list of headings, got {self.attributes!r}")
         if self.jobs is not None:
-            whole("jobs", self.jobs, 1, 1024)
+            whole("jobs", self.jobs, 1, MAX_JOBS)
         whole("scales", self.scales, 1)
         MaskRule(self.mask_pattern)
         eye_label(self.eye)

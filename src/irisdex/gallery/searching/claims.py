@@ -30,8 +30,8 @@ def verify(
     It is `Gallery.verify` without a gallery, and gives the same verdict either way round. The
     match's `id` is empty, and its `slot` is the reference's position.
     """
-    for name, templates in (("probe", probes), ("reference", references)):
-        require_usable(name, require_templates(f"{name}s", templates))
+    require_usable("probe", require_templates("probes", probes))
+    require_usable("reference", require_templates("references", references))
     if probes.encoder is None or references.encoder is None:
         probes, references = probes.replace(encoder=None), references.replace(encoder=None)
     both = Templates.concatenate([references, probes])
@@ -64,8 +64,10 @@ def decide(
     request: Request,
     pinned: float | None,
 ) -> Verification:
-    """The claim that `probes` are of the one person who has `captures`, by slot, in `index`."""
-    require_usable("probe", probes)
+    """The claim that `probes` are of the one person who has `captures`, by slot, in `index`.
+
+    The probes have passed `require_usable`.
+    """
     by_score = request.fixed(pinned) is not None
     if not by_score:
         request = request.for_claim()

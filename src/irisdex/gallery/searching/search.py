@@ -100,6 +100,7 @@ class Searcher:
         def decide(snapshot: Snapshot, rows: list[CaptureRow]) -> Verification:
             require_kind(snapshot.settings, probes)
             require_enrolled([id], {row.id for row in rows})
+            claims.require_usable("probe", probes)
             max_shift = _max_shift(request, probes, max(row.max_shift for row in rows))
             captures = {row.slot: row.capture for row in rows}
             claim = request._replace(max_shift=max_shift)
