@@ -266,6 +266,26 @@ def test_format_1_opens_whole_and_changes_only_when_written(format_1, client):
     assert read() == old
 
 
+def test_format_2_opens_whole_with_its_unapplied_change_and_its_backup(tmp_path, client):
+    shutil.unpack_archive(Path(__file__).parents[1] / "gallery/release-0.2.0.zip", tmp_path)
+    probes, path = irisdex.load(tmp_path / "probes.npz"), tmp_path / "sharded"
+    counts = {"ada": 2, "Ada": 1, "007": 1, "眼": 1}
+    with ShardedGallery.open(path, client=client) as gallery:
+        best = [matches[0].id for matches in gallery.identify(probes)]
+        assert best == ["ada", "ada", "Ada", "late", "007", "眼"]
+        assert gallery.counts(list(gallery)) == counts | {"late": 1}
+        assert (gallery.shards, gallery.pinned_threshold) == (2, 0.375) and gallery.check()
+        assert gallery.attributes("late") == {"form": 8}
+        assert gallery.attributes("ada")["site"] == "北"
+        assert gallery.image(gallery.captures("late")[0]) == b"a late image"
+        assert gallery.image(gallery.captures("ada")[1]) == b"an image"
+
+    restored = ShardedGallery.restore(tmp_path / "sharded-backup", path)
+    assert (restored.erased, restored.erasures_known) == (1, True)
+    with ShardedGallery.open(path, client=client) as gallery:
+        assert gallery.counts(list(gallery)) == counts and gallery.check()
+
+
 def test_a_change_that_release_0_1_0_committed_is_finished(format_1, client):
     record = json.loads((format_1 / "register.json").read_text())
     [number] = Register.read(format_1).group(["late"])

@@ -2,6 +2,7 @@
 
 import ctypes
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ import pytest
 import irisdex
 from irisdex import DamagedGalleryError, Gallery, sdk
 from irisdex.formats import read_batches
+from irisdex.gallery.ledger import Ledger
+from irisdex.registrar import audit, deciding
+from irisdex.service.tokens import Tokens
 
 HERE = Path(__file__).parent
 FOUND = [["ada"], ["ada"], ["Ada"], [], ["007"], ["眼"]]
@@ -28,18 +32,14 @@ def unpacked(name, folder):
     return irisdex.load(folder / "probes.npz")
 
 
-@pytest.mark.parametrize("archive", sorted(path.name for path in HERE.glob("format-*.zip")))
-def test_a_stored_gallery_is_searched_unchanged_and_can_be_written(tmp_path, folder, archive):
-    probes, before = unpacked(archive, tmp_path), contents(folder)
+def test_format_1_is_searched_unchanged_and_can_be_written(tmp_path, folder):
+    probes, before = unpacked("format-1.zip", tmp_path), contents(folder)
     with Gallery.open(folder) as gallery, Gallery.open(folder, read_only=True) as reader:
         assert list(gallery) == sorted(gallery.page()) == ["007", "Ada", "ada", "眼"]
         assert (gallery.encoder, gallery.pinned_threshold) == (probes.encoder, 0.375)
         labels = [(c.eye, c.name) for c in gallery.captures("ada")]
         assert labels == [("L", "0.png"), ("R", "1.png")]
         assert gallery.check() and gallery.attributes("Ada") == {}
-        if archive != "format-1.zip":
-            assert gallery.attributes("ada") == {"born": 1990} and len(gallery.erasures()) == 1
-            assert gallery.image(gallery.captures("ada")[0]) == b"an image"
         for method in ("exact", "cascade", "incremental"):
             assert named(reader.identify(probes, method=method)) == FOUND
         assert named(reader.identify(probes[2], where={"site": None})) == [["Ada"]]
@@ -90,12 +90,12 @@ def test_the_first_template_set_and_shards_open(tmp_path):
     assert sorted(people) == sorted(set(ids))
 
 
-def read_index(path, slots):
+def read_index(path, slots, shape):
     """The ids and codes in some slots of an index file, by the C library."""
     library, index = ctypes.CDLL(str(sdk.library())), ctypes.c_void_p()
     assert library.irisdex_index_load(bytes(path), ctypes.byref(index)) == 0
     slots = np.array(slots, np.uint64)
-    ids, codes = np.zeros_like(slots), np.zeros((len(slots), 1280), np.uint8)
+    ids, codes = np.zeros_like(slots), np.zeros((len(slots), shape[0] * shape[1] // 8), np.uint8)
     arguments = slots.ctypes, ctypes.c_size_t(len(slots)), ids.ctypes, codes.ctypes, None
     assert library.irisdex_index_fetch(index, *arguments) == 0
     library.irisdex_index_free(index)
@@ -105,13 +105,119 @@ def read_index(path, slots):
 def test_the_first_index_file_opens_and_so_does_an_exported_one(tmp_path):
     unpacked("release-0.1.0.zip", tmp_path)
     templates = irisdex.load(tmp_path / "set.npz")
-    ids, codes = read_index(tmp_path / "index.irisdex", [0, 1, 2, 4, 5])
+    ids, codes = read_index(tmp_path / "index.irisdex", [0, 1, 2, 4, 5], templates.shape)
     assert ids == [10, 10, 11, 13, 2**63]
     assert np.array_equal(codes, templates.packed_codes[[0, 1, 2, 4, 5]])
 
     gallery = Gallery()
     gallery.add(["b", "a", "b"], templates[:3])
     assert gallery.export_index(tmp_path / "new.irisdex") == 3
-    ids, codes = read_index(tmp_path / "new.irisdex", [0, 1, 2])
+    ids, codes = read_index(tmp_path / "new.irisdex", [0, 1, 2], templates.shape)
     assert ids == [0, 1, 0] and np.array_equal(codes, templates.packed_codes[:3])
     assert (tmp_path / "new.irisdex.ids").read_text() == "0\tb\n1\ta\n"
+
+
+# Release 0.2.0. `make_stored.py` shows how each file came about.
+
+#: Which of the six eyes in `eyes.npz` each person has.
+OWNERS = {"007": [4], "Ada": [2], "ada": [0, 1], "眼": [5]}
+
+
+@pytest.fixture
+def release_2(tmp_path):
+    """The eyes that were enrolled, and another capture of each."""
+    probes = unpacked("release-0.2.0.zip", tmp_path)
+    return irisdex.load(tmp_path / "eyes.npz"), probes
+
+
+@pytest.mark.parametrize(("name", "erased"), [("gallery", True), ("backup", False)])
+def test_format_2_opens_whole_and_can_be_written(tmp_path, release_2, name, erased):
+    (eyes, probes), before = release_2, contents(tmp_path / name)
+    owners = OWNERS if erased else OWNERS | {"gone": [3]}
+    with Gallery.open(tmp_path / name) as gallery:
+        assert list(gallery) == sorted(gallery.page()) == sorted(owners)
+        assert (gallery.encoder, gallery.pinned_threshold) == ("irisdex-phase-2", 0.375)
+        assert gallery.check() and len(gallery.erasures()) == erased
+        for id, own in owners.items():
+            stored, enrolled = gallery.templates(id), eyes[own]
+            assert np.array_equal(stored.codes, enrolled.codes)
+            assert (
+                stored.masks.all() if id == "眼" else np.array_equal(stored.masks, enrolled.masks)
+            )
+            assert (stored.eyes, stored.names) == (enrolled.eyes, enrolled.names)
+            assert stored.quality["sharpness"] == pytest.approx(enrolled.quality["sharpness"], 0.01)
+            assert all(stored.times)
+        merged = {"born": 1990, "site": "北", "tags": [1.5, None, True]}
+        assert gallery.attributes_of(["ada", "Ada", "twin"]) == {"ada": merged, "Ada": {}}
+
+        record, other = map(gallery.image, gallery.captures("ada"))
+        assert other == b"an image" and gallery.image(gallery.captures("Ada")[0]) is None
+        assert irisdex.compare(gallery.encode(record), eyes[0]).distances[0, 0] < 0.02
+
+        expected = [["ada"], ["ada"], ["Ada"], [] if erased else ["gone"], ["007"], ["眼"]]
+        for method in ("exact", "cascade", "incremental"):
+            assert named(gallery.identify(probes, method=method)) == expected
+        assert named(gallery.identify(probes[1:3], where={"site": "北"})) == [["ada"], []]
+        assert contents(tmp_path / name) == before
+
+        gallery.add("new", probes[3])
+        gallery.remove("ada")
+        assert gallery.identify(probes[3])[0][0].id == "new" and not gallery.identify(probes[0])[0]
+        assert gallery.check()
+
+
+def test_a_backup_of_format_2_is_restored_without_the_erased(tmp_path, folder, release_2):
+    restored = Gallery.restore(tmp_path / "backup", folder)
+    assert (restored.people, restored.erased, restored.erasures_known) == (4, 1, True)
+    with Gallery.open(folder) as gallery:
+        assert list(gallery) == list(OWNERS) and gallery.check()
+
+
+def test_the_first_audit_log_is_read_and_its_open_case_decided(folder, release_2):
+    _, probes = release_2
+    with Gallery.open(folder) as gallery, closing(Ledger(gallery)) as ledger:
+        events = [
+            (e.actor, e.action, e.outcome, e.case, set(e.people)) for e in audit.events(ledger)
+        ]
+        assert events == [
+            ("boss", "view", "done", None, {None}),
+            ("boss", "rename", "done", None, {"眼"}),
+            ("boss", "merge", "done", None, {"ada"}),
+            ("desk", "enrol", "duplicate", 1, {"Ada", None}),
+            ("desk", "enrol", "duplicate", 2, {"ada", "waiting"}),
+            ("boss", "decide", "dismissed", 1, {"Ada", None}),
+            ("boss", "erase", "done", None, {None}),
+        ]
+        case, held = deciding.look_up(ledger, 1)
+        assert (case.state, case.first, case.reviewer, held) == ("dismissed", None, "boss", None)
+        case, held = deciding.look_up(ledger, 2)
+        assert (case.kind, case.state, case.first, case.second) == (
+            "refused",
+            "open",
+            "waiting",
+            "ada",
+        )
+        assert np.array_equal(held.templates.codes, probes[1].codes)
+        assert held.templates.images == (b"an image",)
+
+        assert deciding.decide(ledger, "boss", 2, "same").state == "same"
+        assert gallery.counts("ada") == {"ada": 3} and gallery.attributes("ada")["form"] == 7
+
+
+def test_the_first_tokens_still_count(tmp_path, folder, release_2):
+    with closing(Tokens(folder)) as tokens:
+        assert tokens.holder((tmp_path / "token.txt").read_text()).name == "desk"
+        holders = [(each.name, each.role, each.revoked is not None) for each in tokens.holders()]
+        assert holders == [("desk", "station", False), ("boss", "admin", True)]
+
+
+def test_the_exports_of_release_0_2_0_open(tmp_path, release_2):
+    exported = release_2[0][[0, 2, 4, 1, 5]]
+    [(ids, templates)] = read_batches(tmp_path / "set.npz")
+    assert ids == ["ada", "Ada", "007", "ada", "眼"]
+    assert (templates.encoder, templates.eyes) == ("irisdex-phase-2", exported.eyes)
+    assert templates.names[:2] == ("ada/L/0.png", "Ada/2.png")
+    assert np.array_equal(templates.codes, exported.codes)
+
+    numbers, codes = read_index(tmp_path / "index.irisdex", range(5), exported.shape)
+    assert numbers == [0, 1, 2, 0, 3] and np.array_equal(codes, exported.packed_codes)
