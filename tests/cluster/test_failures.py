@@ -66,7 +66,7 @@ def test_a_worker_killed_during_an_add(sharded, client, tmp_path):
 def test_a_client_that_dies_before_the_commit_stores_nothing(sharded, client, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Stop):
         patch.setattr(Register, "write", stop)
-        patch.setattr("irisdex.cluster.sharded.clear_work", lambda folder: None)
+        patch.setattr("irisdex.cluster.coordinator.clear_work", lambda folder: None)
         sharded.add(NEW_IDS, NEW)
     assert len(list((sharded.path / "work").iterdir())) == 6
     other = ShardedGallery.open(sharded.path, client=client)
@@ -215,7 +215,7 @@ def test_workers_paused_by_their_memory_limit_hang_nothing(sharded, people, clie
     impatient = ShardedGallery.open(sharded.path, client=client, timeout=0.3)
     with paused(client, addresses[:1]):
         # Tasks go to the paused worker, as they do when it pauses just after the last check.
-        sharded._workers._checked = time.monotonic()
+        sharded._coordinator.workers._checked = time.monotonic()
         assert sharded.identify(probes) == expected
         assert impatient.identify(probes[0])[0] == expected[0]
     with paused(client, addresses), pytest.raises(GalleryError, match="paused by their memory"):
@@ -227,7 +227,7 @@ def test_one_probe_goes_without_tasks_and_outlives_a_worker(
 ):
     client.wait_for_workers(2)
     expected = sharded.identify(people[1][0])
-    while len(sharded._workers._actors) < 2:
+    while len(sharded._coordinator.workers._actors) < 2:
         assert sharded.identify(people[1][0]) == expected
     with monkeypatch.context() as patch:
         patch.setattr(client, "submit", stop)

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import heapq
 import os
-import threading
 from collections.abc import Container, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from irisdex.checks import whole
 from irisdex.cluster import dedupe, restoring, search, upkeep
+from irisdex.cluster.coordinator import Coordinator
 from irisdex.cluster.register import (
     FORMAT,
     MAX_SHARDS,
     REGISTER,
     Register,
-    clear_other_shards,
-    clear_work,
 )
 from irisdex.cluster.shard import Shard, Training
 from irisdex.cluster.staging import Move, ShardChange
 from irisdex.cluster.state import State
 from irisdex.cluster.workers import Workers
-from irisdex.errors import GalleryError, InputError, IrisdexError
+from irisdex.errors import InputError
 from irisdex.formats.files import FilePath
 from irisdex.gallery import (
     Batch,
@@ -53,8 +51,7 @@ from irisdex.gallery.request import (
     flag,
     require_enrolled,
 )
-from irisdex.gallery.storage.folders import LOCK, drafting, locked, resolve
-from irisdex.gallery.storage.turns import Turns
+from irisdex.gallery.storage.folders import drafting, resolve
 from irisdex.gallery.upkeep import exporting
 from irisdex.impostors import ImpostorModel
 from irisdex.templates import Templates
@@ -77,12 +74,9 @@ class ShardedGallery(BaseGallery):
     def __init__(
         self, folder: Path, client: Client, read_only: bool, salvage: bool, timeout: float
     ) -> None:
-        self._folder, self._read_only, self._timeout = folder, read_only or salvage, timeout
-        self._workers = Workers(client, timeout)
-        register = Register.read(folder, salvage)
-        self._last: State | None = State(folder, register, self._workers, timeout, salvage)
+        self._folder = folder
+        self._coordinator = Coordinator(folder, client, read_only, salvage, timeout)
         self._searcher = search.ShardedSearcher()
-        self._writer: int | None = None  # the thread that has the writers' lock
 
     # Opening and closing
 
@@ -102,7 +96,7 @@ class ShardedGallery(BaseGallery):
         """
         count = whole("shards", shards, 1, MAX_SHARDS)
         register = Register.new(count, flag("keep_images", keep_images))
-        Workers(client, amount("timeout", timeout))
+        Workers(client, amount("timeout", timeout))  # refuses a bad client before anything is made
         with drafting(resolve(path)) as draft:
             for shard in Shard.all_of(draft, register, timeout):
                 shard.create(register.keeps_images)
@@ -120,8 +114,8 @@ class ShardedGallery(BaseGallery):
         timeout: float = 60.0,
     ) -> Self:
         """Open the sharded gallery in a folder. Closing it leaves `client` open."""
-        modes = flag("read_only", read_only), flag("salvage", salvage)
-        return cls(resolve(path), client, *modes, amount("timeout", timeout))
+        read_only, salvage = flag("read_only", read_only), flag("salvage", salvage)
+        return cls(resolve(path), client, read_only, salvage, amount("timeout", timeout))
 
     @staticmethod
     def exists(path: FilePath) -> bool:
@@ -130,11 +124,10 @@ class ShardedGallery(BaseGallery):
 
     def close(self) -> None:
         """Later calls raise `GalleryError`. Workers keep the shards mapped for others."""
-        self._last = None
-        self._workers.close()
+        self._coordinator.close()
 
     def __repr__(self) -> str:
-        return f"<ShardedGallery at {self.path}{'' if self._last else ', closed'}>"
+        return f"<ShardedGallery at {self.path}{', closed' if self._coordinator.closed else ''}>"
 
     # What it holds
 
@@ -276,24 +269,26 @@ class ShardedGallery(BaseGallery):
         progress: Progress | None = None,
         all_new: bool = False,
     ) -> int:
-        with self._changing() as state:
-            register, parts = state.register, self._attribute_parts(state, attributes or {}, False)
+        with self._coordinator.changing() as state:
+            register = state.register
+            changes = self._attribute_changes(state, attributes or {}, replacing=False)
             if not register.keeps_images:
                 templates = templates.replace(images=None)
             for number, positions in register.group(ids).items():
                 shard, own = state.shards[number], [ids[at] for at in positions]
-                part = parts.get(shard, ShardChange())
-                parts[shard] = replace(part, ids=own, templates=templates[positions])
+                change = changes.get(shard, ShardChange())
+                changes[shard] = replace(change, ids=own, templates=templates[positions])
             if ids:
                 register = replace(register, shape=templates.shape, encoder=templates.encoder)
-            return self._commit(state, register, parts, progress)
+            return self._coordinator.commit(state, register, changes, progress)
 
     def _set_attributes(self, people: dict[str, Attributes], replace: bool) -> None:
-        with self._changing() as state:
+        with self._coordinator.changing() as state:
             require_enrolled(people, self._counts(list(people)))
-            self._commit(state, state.register, self._attribute_parts(state, people, replace))
+            changes = self._attribute_changes(state, people, replace)
+            self._coordinator.commit(state, state.register, changes)
 
-    def _attribute_parts(
+    def _attribute_changes(
         self, state: State, people: Mapping[str, Attributes], replacing: bool
     ) -> dict[Shard, ShardChange]:
         old = {} if replacing else self._attributes(list(people))
@@ -307,31 +302,31 @@ class ShardedGallery(BaseGallery):
         }
 
     def _remove(self, ids: list[str], missing_ok: bool) -> int:
-        with self._changing() as state:
+        with self._coordinator.changing() as state:
             known = self._counts(ids)
             if not missing_ok:
                 require_enrolled(ids, known)
-            parts = {
-                s: ShardChange(removed_ids=own) for s, own in state.divide(sorted(known)).items()
-            }
-            return -self._commit(state, state.register, parts)
+            by_shard = state.divide(sorted(known))
+            changes = {shard: ShardChange(removed_ids=own) for shard, own in by_shard.items()}
+            gain = self._coordinator.commit(state, state.register, changes)
+            return -gain
 
     def _remove_capture(self, capture: Capture) -> bool:
-        with self._changing() as state:
+        with self._coordinator.changing() as state:
             if found := capture.id in self and capture in self._captures(capture.id):
                 shard = state.home(capture.id)
-                part = ShardChange(removed_captures=[shard.inner_capture(capture)])
-                self._commit(state, state.register, {shard: part})
+                change = ShardChange(removed_captures=[shard.inner_capture(capture)])
+                self._coordinator.commit(state, state.register, {shard: change})
             return found
 
     def _rename(self, id: str, new: str) -> None:
-        with self._changing() as state, self._rehearsal([id, new]) as gallery:
+        with self._coordinator.changing() as state, self._rehearsal([id, new]) as gallery:
             gallery.rename(id, new)
             if new != id:
                 self._move(state, id, new, None)
 
     def _merge(self, id: str, into: str, keep: str | None) -> None:
-        with self._changing() as state, self._rehearsal([id, into]) as gallery:
+        with self._coordinator.changing() as state, self._rehearsal([id, into]) as gallery:
             gallery.merge(id, into, keep=keep)
             self._move(state, id, into, keep)
 
@@ -344,65 +339,12 @@ class ShardedGallery(BaseGallery):
 
     def _move(self, state: State, id: str, new: str, keep: str | None) -> None:
         source, target = state.home(id), state.home(new)
-        part = ShardChange(move=Move(id, new, keep, source.number, target.number))
+        change = ShardChange(move=Move(id, new, keep, source.number, target.number))
         register = replace(state.register, moves=state.register.moves + 1)
-        self._commit(state, register, {source: part, target: part})
+        self._coordinator.commit(state, register, {source: change, target: change})
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        self._state()
-        if self._read_only:
-            raise GalleryError(f"{self.path}: the gallery was opened read-only")
-        if self._writer == threading.get_ident():
-            yield
-            return
-        # The first serves writers in turn, and the second waits for those who are copying.
-        with Turns(self.path).take(self._timeout), locked(self.path / LOCK, self._timeout):
-            try:
-                self._writer = threading.get_ident()
-                yield
-            finally:
-                self._writer = None
-
-    @contextmanager
-    def _changing(self) -> Iterator[State]:
-        """The turn for one change, once every shard has all earlier ones."""
-        with self._writing():
-            state = self._state()
-            state.require_reachable()
-            clear_work(self.path)
-            clear_other_shards(self.path, state.register)
-            try:
-                yield state
-            except BaseException:
-                with suppress(GalleryError):  # the next writer clears up instead
-                    if Register.read(self.path) == state.register:
-                        clear_work(self.path)
-                raise
-
-    def _commit(
-        self,
-        state: State,
-        register: Register,
-        parts: Mapping[Shard, ShardChange],
-        progress: Progress | None = None,
-    ) -> int:
-        """Stage `parts`, commit them, have them applied, and return the gain in templates."""
-        if not parts:
-            return 0
-        before, revisions = state.size, list(register.revisions)
-        for shard, part in parts.items():
-            shard.stage(part)
-            revisions[shard.number] += 1
-        replace(register, revisions=tuple(revisions)).write(self.path)
-        try:
-            after = self._state()
-            after.survey(progress, brief=False)
-        except IrisdexError as error:
-            raise GalleryError(
-                f"{error}; the whole change is recorded, and takes effect as soon as that is mended"
-            ) from error
-        return after.size - before
+    def _writing(self) -> AbstractContextManager[None]:
+        return self._coordinator.writing()
 
     # Thresholds
 
@@ -417,7 +359,7 @@ class ShardedGallery(BaseGallery):
         return self._state().register.pinned
 
     def _pin(self, threshold: float | None) -> None:
-        with self._changing() as state:
+        with self._coordinator.changing() as state:
             replace(state.register, pinned=threshold).write(self.path)
 
     def _threshold_for(self, request: Request, comparisons: float | None) -> float:
@@ -462,30 +404,30 @@ class ShardedGallery(BaseGallery):
 
     def upgrade(self) -> bool:
         """Bring the register and every shard to the newest format. False if they have it."""
-        with self._changing() as state:
+        with self._coordinator.changing() as state:
             if older := state.register.format < FORMAT:
                 state.register.write(self.path)
             return any(state.each(Shard.upgrade)) or older
 
     def _check(self, progress: Progress | None) -> Report:
-        with self._steady():
-            return upkeep.check(self._state(), progress)
+        with self._coordinator.unchanging() as state:
+            return upkeep.check(state, progress)
 
     def _export(
         self, write: exporting.Writer, near: Path, skip_damaged: bool, progress: Progress | None
     ) -> int:
-        with self._steady():
-            return upkeep.export(self._state(), write, near, skip_damaged, progress)
+        with self._coordinator.unchanging() as state:
+            return upkeep.export(state, write, near, skip_damaged, progress)
 
     def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
-        with self._steady():
-            upkeep.back_up(self._state(), draft, skip_damaged, progress)
+        with self._coordinator.unchanging() as state:
+            upkeep.back_up(state, draft, skip_damaged, progress)
 
     def _reencode(
         self, draft: Path, encoder: str, executor: Executor | None, progress: Progress | None
     ) -> Reencoding:
-        with self._steady():
-            return upkeep.reencode(self._state(), draft, encoder, executor, progress)
+        with self._coordinator.unchanging() as state:
+            return upkeep.reencode(state, draft, encoder, executor, progress)
 
     @staticmethod
     def restore(
@@ -493,19 +435,10 @@ class ShardedGallery(BaseGallery):
     ) -> Restoration:
         """Like `Gallery.restore`, for a sharded gallery and its backup. It needs no cluster."""
         check_progress(progress)
-        places = resolve(backup), resolve(path)
-        restored = restoring.restore(*places, amount("timeout", timeout), progress)
-        ledger.copy(*places)  # the service sweeps it when it starts, as that needs the cluster
+        source, target = resolve(backup), resolve(path)
+        restored = restoring.restore(source, target, amount("timeout", timeout), progress)
+        ledger.copy(source, target)  # the service sweeps it at its start: that needs the cluster
         return restored
 
     def _state(self) -> State:
-        if (last := self._last) is None:
-            raise GalleryError("the gallery is closed")
-        state = self._last = last.refreshed()
-        return state
-
-    def _steady(self) -> AbstractContextManager[Any]:
-        """Writers wait meanwhile."""
-        if self._writer == threading.get_ident():
-            return self._writing()
-        return locked(self.path / LOCK, self._timeout, shared=True)
+        return self._coordinator.state()

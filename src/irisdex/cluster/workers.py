@@ -97,7 +97,9 @@ class Workers:
         with self._explaining():
             while not (threads := self._check()):
                 if time.monotonic() - started > self._patience:
-                    cause = ": all are paused by their memory limit, or silent" * bool(self._unfit)
+                    cause = ""
+                    if self._unfit:
+                        cause = ": all are paused by their memory limit, or silent"
                     raise GalleryError(
                         f"the cluster has had no worker for {self._patience:g} seconds{cause}"
                     )

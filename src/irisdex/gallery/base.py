@@ -1,4 +1,8 @@
-"""The calls that a gallery has, single or sharded: what each means, and its argument checks."""
+"""The calls that a gallery has, single or sharded: what each means, and its argument checks.
+
+This is the reference for `Gallery` and `ShardedGallery`, which do the work. It is in five parts:
+what a gallery holds, changing it, thresholds, searching and upkeep. Both follow the same order.
+"""
 
 from __future__ import annotations
 
@@ -250,12 +254,12 @@ class BaseGallery(ABC):
             check_duplicates, allow_mismatch, require_match, only_new, min_quality
         )
         people, given = enrolment.check_batch(ids, templates), check_attributes(attributes)
-        if strangers := sorted(given.keys() - set(people) if given else ()):
+        if given and (strangers := sorted(given.keys() - set(people))):
             raise InputError(
                 f"attributes are given for ids without a template: {listing(strangers)}"
             )
         count = len(people)
-        searching = count * 9 // 10 if check_duplicates else 0
+        searching = count * 9 // 10 if check_duplicates else 0  # its share of the progress
         request = request._replace(progress=stage(progress, 0, searching, count))
         with self._writing():
             found = enrolment.screen(self, people, templates, policy, request)
@@ -274,18 +278,18 @@ class BaseGallery(ABC):
         """
         people = check_ids(ids)
         removed = self._remove(people, flag("missing_ok", missing_ok))
-        with ledger.existing(self) as kept:
-            if kept:
-                kept.erased(people, enrolled=removed > 0)
+        with ledger.existing(self) as log:
+            if log:
+                log.erased(people, enrolled=removed > 0)
         return removed
 
     def remove_capture(self, capture: Capture) -> None:
         """Erase one template, as `captures` or `Match.capture` names it."""
         if not self._remove_capture(_check_capture(capture)):
             raise InputError(f"not in the gallery: {capture!r:.200}")
-        with ledger.existing(self) as kept:
-            if kept and capture.id not in self:
-                kept.erased([capture.id], enrolled=True)
+        with ledger.existing(self) as log:
+            if log and capture.id not in self:
+                log.erased([capture.id], enrolled=True)
 
     def set_attributes(
         self, people: Mapping[str, Mapping[str, Any]], *, replace: bool = False
@@ -299,9 +303,9 @@ class BaseGallery(ABC):
     def rename(self, id: str, new: str) -> None:
         """Give a person an id that is not in use. Their captures get new slots."""
         self._rename(check_id(id), check_id(new))
-        with ledger.existing(self) as kept:
-            if kept and new != id:
-                kept.moved(id, new, "rename")
+        with ledger.existing(self) as log:
+            if log and new != id:
+                log.moved(id, new, "rename")
 
     def merge(self, id: str, into: str, *, keep: str | None = None) -> None:
         """Give the captures and attributes of `id` to `into`, as two enrolments of one person.
@@ -314,9 +318,9 @@ class BaseGallery(ABC):
         if keep is not None and check_id(keep) not in (id, into):
             raise InputError(f"keep must be {id!r:.80} or {into!r:.80}, got {keep!r:.80}")
         self._merge(id, into, keep)
-        with ledger.existing(self) as kept:
-            if kept:
-                kept.moved(id, into, "merge")
+        with ledger.existing(self) as log:
+            if log:
+                log.moved(id, into, "merge")
 
     def writing(self) -> AbstractContextManager[None]:
         """Keep other writers out for a `with` block, so that what it has read still holds.
@@ -445,10 +449,9 @@ class BaseGallery(ABC):
         count = len(require_templates("probes", probes))
         wanted = Wanted.of(count, whole("k", k, 1), fuse, groups, ranked=True)
         request = Request(
-            None,
-            max_shift,
-            method,
-            threads,
+            max_shift=max_shift,
+            method=method,
+            threads=threads,
             progress=progress,
             model=model,
             comparisons=comparisons,
@@ -623,7 +626,7 @@ class BaseGallery(ABC):
         flag("skip_damaged", skip_damaged)
         folders.require_outside(path, self.path)
 
-    # The work
+    # What a subclass supplies. Most do the work of the public call of the same name.
 
     @abstractmethod
     def _has(self, id: str) -> bool: ...

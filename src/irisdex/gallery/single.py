@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from irisdex.errors import GalleryError, InputError
 from irisdex.formats.files import FilePath
-from irisdex.gallery import ledger, records
+from irisdex.gallery import ledger, lookups, records
 from irisdex.gallery.attributes import Attributes
 from irisdex.gallery.base import BaseGallery
 from irisdex.gallery.enrolling import enrolment, repeats
-from irisdex.gallery.ids import check_id, keys_of, tags_of
+from irisdex.gallery.ids import check_id
 from irisdex.gallery.request import (
     Progress,
     Request,
@@ -43,9 +41,8 @@ from irisdex.gallery.searching.duplicates import find_pairs
 from irisdex.gallery.searching.finders import Finders
 from irisdex.gallery.searching.selections import Bitmaps, Selection
 from irisdex.gallery.storage import changes, folders, reading
-from irisdex.gallery.storage.slots import slots_of
 from irisdex.gallery.storage.store import Store
-from irisdex.gallery.storage.tables import CaptureRow, Erasure, Tables
+from irisdex.gallery.storage.tables import CaptureRow, Erasure
 from irisdex.gallery.storage.turns import interruptible
 from irisdex.gallery.upkeep import checking, copying, exporting, restoring
 from irisdex.impostors import ImpostorModel
@@ -64,7 +61,7 @@ class Gallery(BaseGallery):
     when it returns, and is seen by everyone's next call.
     """
 
-    _open: search.Searcher | None
+    _open: search.Searcher | None  # None once it is closed
 
     def __init__(self, *, keep_images: bool = False) -> None:
         self._start(Store(keep_images=flag("keep_images", keep_images)))
@@ -78,8 +75,9 @@ class Gallery(BaseGallery):
         Only a gallery that was created with `keep_images` can move to a better encoder later,
         with `reencode`. Otherwise everyone would have to be captured again.
         """
-        options = flag("keep_images", keep_images), amount("timeout", timeout)
-        return cls.__new__(cls)._start(Store.create(folders.resolve(path), *options))
+        keep_images, timeout = flag("keep_images", keep_images), amount("timeout", timeout)
+        store = Store.create(folders.resolve(path), keep_images, timeout)
+        return cls.__new__(cls)._start(store)
 
     @classmethod
     def open(
@@ -129,11 +127,11 @@ class Gallery(BaseGallery):
         return searcher
 
     @property
-    def _kept(self) -> Store:
+    def _storage(self) -> Store:
         return self._searcher.store
 
     def __reduce__(self) -> tuple[Any, ...]:
-        store = self._kept
+        store = self._storage
         if store.path is None:
             raise GalleryError("a gallery in memory cannot be pickled or copied: use backup()")
         return _reopen, (store.path, store.read_only, store.salvage, store.timeout)
@@ -150,97 +148,57 @@ class Gallery(BaseGallery):
 
     @property
     def shape(self) -> tuple[int, int] | None:
-        return self._kept.settings.shape
+        return self._storage.settings.shape
 
     @property
     def encoder(self) -> str | None:
-        return self._kept.settings.encoder
+        return self._storage.settings.encoder
 
     @property
     def max_shift(self) -> int | None:
-        settings = self._kept.settings
+        settings = self._storage.settings
         return None if settings.shape is None else settings.max_shift
 
     @property
     def keeps_images(self) -> bool:
-        return self._kept.settings.keeps_images
+        return self._storage.settings.keeps_images
 
     @property
     def slots(self) -> int:
-        return self._kept.settings.slots
+        return self._storage.settings.slots
 
     def __len__(self) -> int:
-        return self._kept.settings.people
+        return self._storage.settings.people
 
     def __iter__(self) -> Iterator[str]:
-        owners: dict[int, str | None] = {}
-        for _, slots, rows in reading.follow(self._kept, lambda state, some: state.in_slots(some)):
-            owners |= dict.fromkeys(slots.tolist()) | {row.slot: row.id for row in rows}
-        return iter(sorted(set(filter(None, owners.values()))))
+        return iter(lookups.all_ids(self._storage))
 
     def _has(self, id: str) -> bool:
-        return bool(reading.captures_of(self._kept, [id]))
+        return bool(reading.captures_of(self._storage, [id]))
 
     def _page(self, after: str | None, size: int) -> list[str]:
-        def read(state: Tables) -> list[str]:
-            start = (0, "")
-            if after is not None:
-                start = tags_of(keys_of([after], state.settings.salt))[0], after
-            rows = state.with_tags(state.tags_from(start[0], size + 1))
-            return [id for tag, id in sorted({(r.tag, r.id) for r in rows}) if (tag, id) > start]
-
-        return self._kept.read(read, by_id=True)[:size]
+        return lookups.page(self._storage, after, size)
 
     def _counts(self, ids: list[str]) -> dict[str, int]:
-        return dict(Counter(row.id for row in reading.captures_of(self._kept, ids)))
+        return dict(Counter(row.id for row in reading.captures_of(self._storage, ids)))
 
     def _captures(self, id: str) -> list[Capture]:
-        rows = reading.captures_of(self._kept, [id])
-        require_enrolled([id], {row.id for row in rows})
-        return [row.capture for row in rows]
+        return lookups.captures(self._storage, id)
 
     def _templates(self, id: str) -> Templates:
-        def read(state: Tables) -> Templates | None:
-            rows = state.of_people([id])
-            return reading.templates_of(self._kept, state.settings, rows) if rows else None
-
-        while (templates := self._kept.read(read)) is None:
-            self._captures(id)  # raises, unless the person has only just come
-        return templates
+        return lookups.templates(self._storage, id)
 
     def _image(self, capture: Capture) -> bytes | None:
-        def read(state: Tables) -> bytes | None:
-            rows = [row for row in state.of_people([capture.id]) if row.capture == capture]
-            if not rows:
-                raise InputError(f"not in the gallery: {capture!r:.200}")
-            images = reading.templates_of(self._kept, state.settings, rows, images=True).images
-            return images[0] if images else None
-
-        return self._kept.read(read)
+        return lookups.image(self._storage, capture)
 
     def _attributes(self, ids: list[str]) -> dict[str, Attributes]:
-        found = records.attributes_of(self._kept, ids)
+        found = records.attributes_of(self._storage, ids)
         return {id: found.get(id, {}) for id in self._counts(ids)}
 
     def _batches(
         self, size: int | None, slots: range, among: list[str] | None, images: bool
     ) -> Iterator[Batch]:
-        def read(state: Tables) -> list[Batch]:
-            rows = state.in_slots(np.array(some, np.uint64))
-            wanted = [row for row in rows if people is None or row.id in people]
-            return reading.batches_of(self._kept, state, wanted, images)
-
-        settings, people = self._kept.settings, None if among is None else set(among)
-        places: Sequence[int] = range(slots.start, min(slots.stop, settings.slots))
-        if among is not None:
-            rows = reading.captures_of(self._kept, among, confirm=False)
-            places = sorted(row.slot for row in rows if row.slot in slots)
-        step = reading.step_for(settings, images)
-        for group in reading.pieces(places, size or step):
-            parts = []
-            for some in reading.pieces(group, step):  # noqa: B007 - `read` uses it
-                parts += self._kept.read(read)
-            yield from reading.joined(parts)
+        yield from lookups.batches(self._storage, size, slots, among, images)
 
     def sample(self) -> Templates | None:
         return self._searcher.sample()
@@ -269,7 +227,7 @@ class Gallery(BaseGallery):
     # Changing it
 
     def _writing(self) -> AbstractContextManager[None]:
-        return self._kept.writing()
+        return self._storage.writing()
 
     @interruptible
     def _add(
@@ -282,17 +240,9 @@ class Gallery(BaseGallery):
         with self._changing(templates) as store:
             enrolment.require_usable(ids, templates)
             known = reading.captures_of(store, [*ids, *attributes], confirm=False)
-            settings = store.settings
-            stored = (
-                Batch(
-                    [r.id for r in rows],
-                    reading.templates_of(store, settings, rows),
-                    slots_of(rows),
-                )
-                for rows in reading.pieces(known, reading.step_for(settings))
-            )
-            repeated, _ = repeats.find_repeats(ids, templates, stored)
-            require_enrolled(attributes, {row.id for row in known}.union(ids) if attributes else ())
+            repeated, _ = repeats.find_repeats(ids, templates, lookups.stored_in(store, known))
+            if attributes:
+                require_enrolled(attributes, {row.id for row in known}.union(ids))
             return self._insert(
                 *repeats.select(ids, templates, ~repeated), attributes, progress, known
             )
@@ -315,6 +265,7 @@ class Gallery(BaseGallery):
         progress: Progress | None,
         known: list[CaptureRow] | None,
     ) -> int:
+        """Like `_store`. `known` is these people's captures, if they have been looked up."""
         with self._changing(templates) as store:
             texts = records.updated(store, attributes or {})
             change = changes.Change(templates, ids, attributes=texts, known=known)
@@ -368,13 +319,13 @@ class Gallery(BaseGallery):
             raise InputError(f"expected another open Gallery, got {to!r:.80}")
         with self._changing() as source, to._changing() as target:
             records.move(source, check_id(id), target, id if new is None else check_id(new), keep)
-        with ledger.existing(self) as kept:
-            if kept:
-                kept.erased([id], enrolled=True)
+        with ledger.existing(self) as log:
+            if log:
+                log.erased([id], enrolled=True)
 
     @contextmanager
     def _changing(self, templates: Templates | None = None) -> Iterator[Store]:
-        store = self._kept
+        store = self._storage
         store.require_writable()
         with store.writing():
             if templates is not None:
@@ -389,7 +340,7 @@ class Gallery(BaseGallery):
 
     @property
     def pinned_threshold(self) -> float | None:
-        return self._kept.settings.pinned
+        return self._storage.settings.pinned
 
     @interruptible
     def _pin(self, threshold: float | None) -> None:
@@ -412,7 +363,7 @@ class Gallery(BaseGallery):
 
     def _size(self, among: Selection | None) -> int:
         if among is None:
-            return self._kept.settings.templates
+            return self._storage.settings.templates
         return self._searcher.bitmaps.current(among)[1].size
 
     def _prepare(self, selection: Selection) -> set[str]:
@@ -438,28 +389,28 @@ class Gallery(BaseGallery):
         return find_pairs(self._searcher, other._searcher, check_slots(slots), request)
 
     def _train(self, templates: Templates, classes: list[int]) -> None:
-        self._searcher.finders = Finders(self._kept, (classes, templates))
+        self._searcher.finders = Finders(self._storage, (classes, templates))
 
     # Upkeep
 
     @interruptible
     def upgrade(self) -> bool:
         """Bring the gallery to the newest format, as any change does first. False if it has it."""
-        before = self._kept.settings.format
+        before = self._storage.settings.format
         with self._changing() as store:
             return store.settings.format != before
 
     def _check(self, progress: Progress | None) -> Report:
-        return checking.check(self._kept, progress)
+        return checking.check(self._storage, progress)
 
     def _export(
         self, write: exporting.Writer, near: Path, skip_damaged: bool, progress: Progress | None
     ) -> int:
-        return exporting.export(self._kept, write, near, skip_damaged, progress)
+        return exporting.export(self._storage, write, near, skip_damaged, progress)
 
     def _backup(self, draft: Path, skip_damaged: bool, progress: Progress | None) -> None:
         with closing(Store.create(draft, self.keeps_images)) as copy:
-            copying.duplicate(self._kept, copy, skip_damaged=skip_damaged, progress=progress)
+            copying.duplicate(self._storage, copy, skip_damaged=skip_damaged, progress=progress)
 
     def _reencode(
         self, draft: Path, encoder: str, executor: Executor | None, progress: Progress | None
@@ -467,11 +418,11 @@ class Gallery(BaseGallery):
         from irisdex.gallery.upkeep.encoding import reencode  # it needs OpenCV
 
         with closing(Store.create(draft, keep_images=True)) as copy:
-            return reencode(self._kept, copy, encoder, executor, progress)
+            return reencode(self._storage, copy, encoder, executor, progress)
 
     def erasures(self) -> list[Erasure]:
         """The records that `restore` goes by. They say nothing of who was erased."""
-        return reading.erasures(self._kept)
+        return reading.erasures(self._storage)
 
     @staticmethod
     @interruptible
@@ -490,12 +441,12 @@ class Gallery(BaseGallery):
         Programs that have the gallery open must open it again.
         """
         check_progress(progress)
-        places = folders.resolve(backup), folders.resolve(path)
-        restored = restoring.restore(*places, erasures, amount("timeout", timeout), progress)
-        ledger.copy(*places)
-        with Gallery.open(path, read_only=True) as gallery, ledger.existing(gallery) as kept:
-            if kept:
-                kept.sweep()
+        source, target = folders.resolve(backup), folders.resolve(path)
+        restored = restoring.restore(source, target, erasures, amount("timeout", timeout), progress)
+        ledger.copy(source, target)
+        with Gallery.open(path, read_only=True) as gallery, ledger.existing(gallery) as log:
+            if log:
+                log.sweep()
         return restored
 
 

@@ -8,7 +8,6 @@ import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -37,6 +36,14 @@ class Bits(NamedTuple):
     templates: Templates
     intact: NDArray[np.bool_]
     in_arrays: NDArray[np.bool_]  # intact there too, and not only in their rows
+
+
+class _Cursor(NamedTuple):
+    """How far `follow` has come."""
+
+    state: Settings | None  # that of its latest step
+    last_attributes: int  # the latest row of attributes that it has seen
+    waiting: Slots  # those still to be asked
 
 
 def pieces(items: _Sliced, size: int = ROWS_A_READ) -> Iterator[_Sliced]:
@@ -87,29 +94,30 @@ def follow(
     `fallback` is asked where `query` fails on both copies of the catalogue.
     """
 
-    def step(
-        ask: Callable[[Tables, Slots], _T], state: Tables
-    ) -> tuple[Settings, int, Slots, Slots, _T]:
+    def step(ask: Callable[[Tables, Slots], _T], state: Tables) -> tuple[_Cursor, Slots, _T]:
         now = state.settings
-        if since is None:
-            waiting, last = np.arange(now.slots, dtype=np.uint64), now.last_attributes
+        if cursor.state is None:
+            waiting = np.arange(now.slots, dtype=np.uint64)
+            last = now.last_attributes
         else:
-            last = min(now.last_attributes, described + size)
-            news = np.concatenate([state.changed(since), state.described(described, last)])
-            waiting = np.concatenate([slots, news]) if len(news) else slots
+            last = min(now.last_attributes, cursor.last_attributes + size)
+            new_attributes = state.described(cursor.last_attributes, last)
+            changed = np.concatenate([state.changed(cursor.state), new_attributes])
+            waiting = np.concatenate([cursor.waiting, changed]) if len(changed) else cursor.waiting
         some = distinct(waiting[:size])
-        return now, last, waiting[size:], some, ask(state, some)
+        return _Cursor(now, last, waiting[size:]), some, ask(state, some)
 
-    described = since.last_attributes if since else 0
+    cursor = _Cursor(since, since.last_attributes if since else 0, slots)
     while True:
         try:
-            since, described, slots, some, answer = store.read(partial(step, query))
+            cursor, some, answer = store.read(partial(step, query))
         except GalleryError:
             if fallback is None:
                 raise
-            since, described, slots, some, answer = store.read(partial(step, fallback))
-        yield since, some, answer
-        if not len(slots) and described == since.last_attributes:
+            cursor, some, answer = store.read(partial(step, fallback))
+        assert cursor.state is not None
+        yield cursor.state, some, answer
+        if not len(cursor.waiting) and cursor.last_attributes == cursor.state.last_attributes:
             return
 
 
@@ -127,9 +135,10 @@ def bits_of(store: Store, settings: Settings, rows: Sequence[CaptureRow]) -> Bit
     intact = in_arrays.copy()
     for at in np.flatnonzero(~in_arrays).tolist():
         if spare := base64.b64decode(rows[at].bits):
+            # The row has a spare code, and a mask after it unless that is all ones.
             both = np.frombuffer(spare + ones.tobytes(), np.uint8).reshape(-1, len(ones))
             codes[at], masks[at], intact[at] = both[0], both[1], True
-    masked = (masks[:1] != ones).any() or (masks != ones).any()
+    masked = (masks[:1] != ones).any() or (masks != ones).any()  # the first mostly settles it
     return Bits(templates if masked else templates.without_masks(), intact, in_arrays)
 
 
@@ -146,11 +155,13 @@ def templates_of(
 ) -> Templates:
     """With all their labels, and the widest `max_shift` among them."""
     templates, intact, _ = bits_of(store, settings, rows)
-    for row in compress(rows, ~intact):
-        raise DamagedGalleryError(f"the template in slot {row.slot} fails its checksum")
+    if not intact.all():
+        slot = rows[int(np.flatnonzero(~intact)[0])].slot
+        raise DamagedGalleryError(f"the template in slot {slot} fails its checksum")
     files = [image_of(store, row) for row in rows] if images and settings.keeps_images else None
-    for row in compress(rows, [file == b"" for file in files or ()]):
-        raise DamagedGalleryError(f"the image in slot {row.slot} is missing or damaged")
+    if files and b"" in files:
+        slot = rows[files.index(b"")].slot
+        raise DamagedGalleryError(f"the image in slot {slot} is missing or damaged")
     return labelled(templates, settings, rows).replace(images=files)
 
 

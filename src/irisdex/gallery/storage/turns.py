@@ -51,6 +51,7 @@ class Turns:
 @contextmanager
 def _on_disk(folder: Path, timeout: float) -> Iterator[None]:
     # Not FileLock: Ctrl-C can leave its own bookkeeping locked, while a file always closes.
+    # `lock_descriptor` has no timeout, hence the loop, and does not see a fork, hence the hook.
     from filelock import lock_descriptor
 
     deadline = time.monotonic() + timeout
