@@ -158,6 +158,20 @@ def test_codes_with_separate_masks_and_of_the_wrong_kind(coded, eye):
     assert refusal(coded.station.send_captures("identify", flat)) == (422, "unusable")
 
 
+def test_a_body_of_the_wrong_form_is_told_how_to_send_it(coded, eye):
+    for wrong in (
+        {"content": eye(0), "headers": {"Content-Type": "application/x-www-form-urlencoded"}},
+        {"content": eye(0), "headers": {"Content-Type": "image/png"}},
+        {"json": {"image": "abc"}},
+        {"files": {"image": (None, "eye.png")}},
+    ):
+        answer = coded.station.post("/v1/identify", **wrong)
+        assert refusal(answer) == (422, "invalid")
+        assert answer.json()["detail"].endswith("as `curl -F image=@FILE` does")
+    answer = coded.admin.post("/v1/rename", data={"id": "a", "new": "b"})
+    assert refusal(answer) == (422, "invalid") and "application/json" in answer.json()["detail"]
+
+
 ODD_IDS = [
     "a/b/../c",
     "/lead/",

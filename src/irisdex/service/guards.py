@@ -17,7 +17,7 @@ from fastapi.security.utils import get_authorization_scheme_param
 from starlette.types import Message
 
 from irisdex.service import settings
-from irisdex.service.problems import Problem, documented
+from irisdex.service.problems import AS_A_FILE, Problem, documented
 from irisdex.service.state import service_of
 from irisdex.service.tokens import Holder, Role
 
@@ -44,7 +44,7 @@ def route_class(guard: Guard) -> type[APIRoute]:
     return GuardedRoute
 
 
-def api_router(role: Role) -> APIRouter:
+def api_router(role: Role, *, takes_files: bool = False) -> APIRouter:
     """For routes that need a bearer token of at least this role."""
 
     async def guard(request: Request, handler: Handler) -> Response:
@@ -54,6 +54,8 @@ def api_router(role: Role) -> APIRouter:
         if (caller := service_of(request).tokens.holder(token)) is None:
             raise Problem("no-token", "the token is unknown or has been revoked")
         with admitted(request, caller, role) as limited:
+            if takes_files and not _has_files(request):
+                raise Problem("invalid", f"image: send it in a multipart form, {AS_A_FILE}")
             return await handler(limited)
 
     return APIRouter(
@@ -90,8 +92,7 @@ def admitted(request: Request, caller: Holder, role: Role) -> Iterator[Request]:
         service.waiting_bytes += size
         own_bytes += size
 
-    has_files = request.headers.get("content-type", "").lower().startswith("multipart/")
-    most = limits.max_body if has_files else min(limits.max_body, settings.MAX_PLAIN_BODY)
+    most = limits.max_body if _has_files(request) else min(limits.max_body, settings.MAX_PLAIN_BODY)
     limited = with_limit(request, most, count)
     if service.waiting >= limits.max_waiting:
         raise Problem("busy", f"{limits.max_waiting} requests may be under way at most")
@@ -101,6 +102,10 @@ def admitted(request: Request, caller: Holder, role: Role) -> Iterator[Request]:
     finally:
         service.waiting -= 1
         service.waiting_bytes -= own_bytes
+
+
+def _has_files(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/")
 
 
 def with_limit(request: Request, most: int, count: Callable[[int], None] | None = None) -> Request:

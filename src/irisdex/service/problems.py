@@ -17,6 +17,7 @@ from irisdex.registrar.deciding import NoSuchCaseError, UndecidableError
 
 MEDIA_TYPE = "application/problem+json"
 TYPE_PREFIX = "urn:irisdex:problem:"
+AS_A_FILE = "as `curl -F image=@FILE` does"
 
 #: Each kind's status and title.
 KINDS = {
@@ -46,6 +47,11 @@ _KIND_OF_ERROR: dict[type[Exception], str] = {
     InputError: "invalid",
 }
 _HEADERS = {"no-token": {"WWW-Authenticate": "Bearer"}, "busy": {"Retry-After": "1"}}
+#: Our words for two of pydantic's types of error.
+_CAUSES = {
+    "extra_forbidden": "there is no such field",
+    "model_attributes_type": "send a JSON object, with the header 'Content-Type: application/json'",
+}
 _ERRORS_SHOWN = 5
 
 
@@ -108,6 +114,5 @@ def _causes(error: RequestValidationError) -> list[str]:
     causes: dict[str, str] = {}
     for each in error.errors():
         name = [part for part in each["loc"][:2] if isinstance(part, str)][-1]
-        unknown = each["type"] == "extra_forbidden"
-        causes.setdefault(name, "there is no such field" if unknown else each["msg"])
+        causes.setdefault(name, _CAUSES.get(each["type"], each["msg"]))
     return [f"{name:.100}: {cause:.200}" for name, cause in causes.items()]

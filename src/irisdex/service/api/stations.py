@@ -9,7 +9,7 @@ from typing import Annotated
 
 from fastapi import Form, UploadFile
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field, Json
+from pydantic import BaseModel, Field, Json, field_validator
 
 from irisdex.errors import NoIrisError
 from irisdex.gallery.results import Answer
@@ -24,13 +24,15 @@ from irisdex.service.api.schemas import (
     NewId,
 )
 from irisdex.service.guards import api_router, require_role
-from irisdex.service.problems import Problem, documented
+from irisdex.service.problems import AS_A_FILE, Problem, documented
 from irisdex.service.settings import MAX_FILES
 from irisdex.service.state import Caller, Served, Service
 from irisdex.service.tokens import Holder
 from irisdex.templates import Templates
 
-station, reviewer = ROUTERS = api_router("station"), api_router("reviewer")
+station = api_router("station", takes_files=True)
+reviewer = api_router("reviewer", takes_files=True)
+ROUTERS = station, reviewer
 
 _MULTIPART = Form(media_type="multipart/form-data")
 _WHERE = "A JSON object: search only people with these attributes. A list means any of its values."
@@ -47,6 +49,13 @@ class Captures(Fields):
     )
     mask: list[UploadFile] = Field([], description="One for each code that has its mask apart.")
     encoder: str = Field("", max_length=200, description="For templates whose file names none.")
+
+    @field_validator("image", "mask", mode="before")
+    @classmethod
+    def _are_files(cls, parts: list[object]) -> list[object]:
+        if any(isinstance(part, str) for part in parts):
+            raise ValueError(f"this is text: send a file, {AS_A_FILE}")
+        return parts
 
 
 class EnrolForm(Captures):
