@@ -187,6 +187,20 @@ def test_another_encoder_gains_nothing_by_leaving_captures_out(labelled, tmp_pat
     assert result.exit_code == 2 and "'p000' (L) has 3 in the source and 4" in result.stderr
 
 
+def test_a_sample_of_the_people_is_compared_with_a_set_of_everyone(labelled, tmp_path):
+    _, templates = labelled(6)
+    irisdex.save(tmp_path / "all.npz", templates)
+    irisdex.save(tmp_path / "sample.npz", templates[:16])
+    irisdex.save(tmp_path / "others.npz", templates[4:])
+    options = tmp_path / "sample.npz", "--out", tmp_path / "out", "--method", "exact", "--json"
+    result = run(*options, "--versus", tmp_path / "all.npz")
+    assert result.exit_code == 0 and "left out 2 people whom SOURCE lacks" in result.stderr
+    ours, theirs = json.loads(result.stdout)["evaluations"].values()
+    assert ours["verification"] == theirs["verification"]
+    result = run(*options, "--versus", tmp_path / "others.npz")
+    assert result.exit_code == 2 and "the same captures" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -156,10 +156,34 @@ def _each_encoder(
     for path in dict.fromkeys(versus):
         try:
             other = dataclasses.replace(source, paths=(path,), options=labels).read(limit=limit)
+            other = _without_other_people(other, data, path)
             missing = evaluation.missing_captures(data, other)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         yield named(dataclasses.replace(other, failures=(*other.failures, *missing)), path)
+
+
+def _without_other_people(
+    other: sources.Labelled, data: sources.Labelled, path: str
+) -> sources.Labelled:
+    """A set may cover a whole database, of which `data` is a sample.
+
+    If it also lacks someone, it may name people differently. Then it stays whole, to be refused.
+    """
+    ours, theirs = set(data.ids), set(other.ids)
+    further = theirs - ours - {failure.id for failure in data.failures}
+    if not further or not ours <= theirs:
+        return other
+    people = console.counted(len(further), "person", "people")
+    console.complain(f"note: {path}: left out {people} whom SOURCE lacks")
+    kept = [at for at, person in enumerate(other.ids) if person not in further]
+    return dataclasses.replace(
+        other,
+        templates=other.templates[kept],
+        ids=tuple(other.ids[at] for at in kept),
+        origins=tuple(other.origins[at] for at in kept),
+        failures=tuple(failure for failure in other.failures if failure.id not in further),
+    )
 
 
 def _with_distinct_names(data: sources.Labelled) -> sources.Labelled:
