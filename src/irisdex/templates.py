@@ -172,11 +172,14 @@ class Templates:
 
     def require_kind(self, shape: tuple[int, int], encoder: str | None) -> None:
         """Raise unless these templates can be compared with those of `shape` and `encoder`."""
-        if self.shape != shape:
-            raise InputError(f"expected templates of shape {shape}, got {self.shape}")
+        causes = []
         if self.encoder != encoder:
             wanted, got = (repr(name) if name else "(unnamed)" for name in (encoder, self.encoder))
-            raise InputError(f"expected templates from encoder {wanted}, got encoder {got}")
+            causes.append(f"from encoder {wanted}, got encoder {got}")
+        if self.shape != shape:
+            causes.append(f"of shape {shape}, got {self.shape}")
+        if causes:
+            raise InputError(f"expected templates {'; and '.join(causes)}")
 
     @property
     def codes(self) -> NDArray[np.bool_]:

@@ -68,6 +68,22 @@ def test_export_writes_an_index_with_its_ids(run, staff, tmp_path):
     run("export", staff, status=2)
 
 
+def test_a_copy_of_a_served_gallery_names_the_folder_that_it_lacks(run, eyes, tmp_path):
+    old = tmp_path / "old"
+    run("enroll", old, eyes / "people/ada/1.png", "--keep-images")
+    assert not run("reencode", old, tmp_path / "first").stderr
+    run("token", old, "add", "ops", "--role", "admin")
+    for command, *options in (["reencode"], ["split", "--shards", 2]):
+        assert f"move {old / 'service'}" in run(command, old, tmp_path / command, *options).stderr
+
+
+def test_templates_of_another_encoder_and_shape_are_refused_by_name(run, eyes, tmp_path):
+    run("enroll", tmp_path / "old", eyes / "people/ada/1.png", "--features", "irisdex-phase-1")
+    run("encode", eyes / "probes/b.jpg", "-o", tmp_path / "new.npz")
+    refusal = run("identify", tmp_path / "old", tmp_path / "new.npz", status=2).stderr
+    assert "from encoder 'irisdex-phase-1', got encoder 'irisdex-phase-2'" in refusal
+
+
 def test_upgrade_and_reencode(run, eyes, tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "gallery" / "format-1.zip", tmp_path)
     assert "now has" in run("upgrade", tmp_path / "gallery").stdout

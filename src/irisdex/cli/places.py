@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -118,6 +119,17 @@ def require_set_path(path: str) -> None:
             raise InputError(
                 f"{path} exists and is not a template set: choose another name"
             ) from error
+
+
+def note_service_folder(place: Place, new: str) -> None:
+    """Say so if the copy `new` lacks a served gallery's tokens, audit log and cases."""
+    from irisdex.gallery import ledger
+
+    if (folder := Path(place.path, ledger.FOLDER)).is_dir():
+        console.complain(
+            f"note: before you serve {new}, stop the service and move {folder} into it: "
+            "that has the tokens, the audit log and the cases"
+        )
 
 
 def exit_after_salvage(gallery: AnyGallery, kept: int, salvaged: bool) -> None:

@@ -48,4 +48,5 @@ def command(place: places.Place, new: str, features: str | None, jobs: int | Non
     console.say(f"Encoded {people} ({templates}) with {done.encoder} into {new}.")
     if gallery.pinned_threshold is not None:
         console.complain("note: the pinned threshold was for the old templates, and is not kept")
+    places.note_service_folder(place, new)
     tally.exit()

@@ -28,3 +28,4 @@ def command(place: places.Place, sharded: str, shards: int) -> None:
     with console.progress("Splitting") as progress:
         count = split(gallery, sharded, shards=shards, progress=progress)
     console.say(f"Copied {counted(count, 'template')} to {counted(shards, 'shard')} in {sharded}.")
+    places.note_service_folder(place, sharded)
