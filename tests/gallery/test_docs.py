@@ -41,11 +41,12 @@ def test_the_api_page_has_every_public_name_of_a_gallery():
 def test_the_gallery_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples("gallery.md")
-    for name in ("monday", "staff", "staff-2", "imported", "repaired"):
-        with Gallery.open(name) as gallery:
-            assert gallery.counts(list(gallery)) == ({"ada": 1} if name == "monday" else {}) | {
-                "bob": 2
-            }
+    run_examples("backups.md")
+    before, after = {"ada": 1, "bob": 2}, {"bob": 2}
+    for names, counts in (("staff-2 imported monday", before), ("staff repaired", after)):
+        for name in names.split():
+            with Gallery.open(name) as gallery:
+                assert gallery.counts(list(gallery)) == counts
 
 
 def test_the_format_page_is_enough_to_read_a_stored_gallery(tmp_path):
