@@ -113,5 +113,6 @@ class Tally:
             complain(failure)
 
     def exit(self) -> NoReturn:
-        status = DONE if not self.failed else SOME_FAILED if self.done else NOTHING_DONE
-        raise click.exceptions.Exit(status)
+        if not self.failed:
+            raise click.exceptions.Exit(DONE)
+        raise click.exceptions.Exit(SOME_FAILED if self.done else NOTHING_DONE)

@@ -165,8 +165,7 @@ def _show(heading: str, outcome: str, answers: Sequence[_DemoAnswer]) -> None:
     console.say("", f"{heading}: {right:,} of {len(answers):,} {outcome}")
     shown = [answer for at, answer in enumerate(answers) if at < _SHOWN or not answer.right]
     for answer in shown:
-        console.say(
-            f"  {answer.capture.label:<12} -> {answer.text}" + "  WRONG" * (not answer.right)
-        )
+        mark = "" if answer.right else "  WRONG"
+        console.say(f"  {answer.capture.label:<12} -> {answer.text}{mark}")
     if len(shown) < len(answers):
         console.say(f"  and {len(answers) - len(shown):,} more")

@@ -196,8 +196,9 @@ def _files(
     if paths:
         return find(paths, options, skip=[place.path])
     for field in fields(options):
-        if getattr(options, name := field.name) != field.default:
-            raise click.UsageError(f"{flag_of(name)} is for files, and each SOURCE is a gallery")
+        if getattr(options, field.name) != field.default:
+            flag = flag_of(field.name)
+            raise click.UsageError(f"{flag} is for files, and each SOURCE is a gallery")
     return []
 
 

@@ -120,7 +120,8 @@ def command(
     first, *others = evaluations.values()
     result = evaluation.compare_encoders(evaluations) if others else first
     title = ", ".join(Path(path).absolute().name for path in source.paths[:3])
-    title += ", ..." * (len(source.paths) > 3)
+    if len(source.paths) > 3:
+        title += ", ..."
     page = evaluation.save_report(
         result, folder, title=title, images=files, outlines_only=not images
     )

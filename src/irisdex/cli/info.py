@@ -58,7 +58,7 @@ def command(place: places.Place, ids: tuple[str, ...], people: bool, output: Out
             "Encoder": info.encoder or ("unnamed" if info.shape else "not yet set"),
             "Images": "kept" if info.keeps_images else "not kept",
             "Max shift": info.max_shift,
-            "Threshold": threshold + " (pinned)" * bool(info.pinned),
+            "Threshold": f"{threshold} (pinned)" if info.pinned else threshold,
             "Size": f"{info.bytes / 1e6:,.1f} MB",
             "Format": info.format,
         }

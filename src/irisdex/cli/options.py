@@ -203,7 +203,8 @@ def find(
 def refuse_unused(
     found: Sequence[sources.Entry | sources.Failure], options: sources.Options
 ) -> None:
-    for name in sources.unused_options(found, options):
+    if unused := sources.unused_options(found, options):
+        name = unused[0]
         raise InputError(f"{flag_of(name)} is for {_APPLIES_TO[name]}, and no SOURCE holds any")
 
 

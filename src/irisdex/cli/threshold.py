@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Show the threshold of GALLERY, or the one for a given error rate; or pin one."""
     asked = any(value is not None for value in search.values())
-    if (pin is not None) + unpin + asked > 1:
+    if [pin is not None, unpin, asked].count(True) > 1:
         raise click.UsageError("give one of --pin, --unpin and a rate to look up")
     change = unpin or pin is not None
     gallery = place.open(read_only=not change)

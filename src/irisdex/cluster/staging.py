@@ -107,7 +107,8 @@ def _add(stem: Path, record: Mapping[str, Any], gallery: Gallery) -> None:
             images = stack.enter_context(zipfile.ZipFile(path)) if record.get("images") else None
             size = _TEMPLATES_AT_ONCE if images is None else _IMAGES_AT_ONCE
             for ids, templates in formats.read_batches(stem.with_suffix(_SET), size):
-                places = range(start, start := start + len(templates))
+                places = range(start, start + len(templates))
+                start = places.stop
                 labelled = templates.replace(
                     times=times and times[places.start : places.stop],
                     images=images and [images.read(str(at)) or None for at in places],

@@ -106,7 +106,7 @@ class IrisFit:
         edges[:, :4] = 0
 
         trust = np.clip(np.where(sin < 0, 1.25 + 1.5 * sin, 1.4 - 1.1 * sin), 0.05, 1)
-        sides = [(trust * (side * cos > 0.01)).astype(np.float32) for side in (-1, 1)]
+        sides = [np.where(side * cos > 0.01, trust, 0).astype(np.float32) for side in (-1, 1)]
         (left, curves), (right, _) = (_circle_scores(edges, side, 8, 2) for side in sides)
         # Both sides must agree, and the centre should be near the pupil's.
         scores = np.sqrt(np.maximum(left, 0) + 0.05) * np.sqrt(np.maximum(right, 0) + 0.05) - 0.05

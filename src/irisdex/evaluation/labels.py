@@ -51,7 +51,16 @@ class MatchGroups:
 
 
 def find_suspects(data: LabelledSet, links: MatchGroups, threshold: float) -> list[Suspect]:
-    """The likeliest errors first: one eye in two classes, misfiled captures, copies, splits."""
+    """The likeliest errors first: one eye in two classes, misfiled captures, copies, splits.
+
+    A *group* is captures of one class that match, directly or through others. A class's largest
+    groups are *leading*. Where the groups of two classes match:
+
+    - if each is its class's own eye, the two classes are the same eye;
+    - otherwise, if one is leading, the other's captures are misfiled and belong to it.
+
+    A class that has several groups besides its misfiled ones is split.
+    """
     groups, by_class = _groups_by_class(data, links)
     leading = {
         group

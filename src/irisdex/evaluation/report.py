@@ -74,9 +74,10 @@ def to_html(
     )
     compared = evaluation if isinstance(evaluation, EncoderComparison) else None
     evaluations = evaluations_of(evaluation)
+    pictures = "outlines" if outlines_only else "eyes"
     return pages.get_template("report.html.jinja").render(
         title=title,
-        pictures=None if not files else "outlines" if outlines_only else "eyes",
+        pictures=pictures if files else None,
         evaluations=evaluations,
         encoders=compared and compared.encoders,
         overlaid_det=compared and charts.overlaid_trade_off(evaluations),

@@ -143,7 +143,9 @@ def _describe(suspect: Suspect) -> str:
     classes = [f"{person} ({eye})" if eye else person for person, eye in suspect.classes]
     if suspect.kind == "same_eye":
         return f"{' and '.join(classes)} are the same eye"
-    names = ", ".join(suspect.names[:3]) + ", ..." * (len(suspect.names) > 3)
+    names = ", ".join(suspect.names[:3])
+    if len(suspect.names) > 3:
+        names += ", ..."
     return f"{names}: " + ("identical" if suspect.kind == "copy" else f"belongs to {classes[1]}")
 
 

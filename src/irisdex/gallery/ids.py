@@ -29,7 +29,8 @@ def check_ids(ids: str | Iterable[str]) -> list[str]:
     else:
         raise InputError(f"ids must be strings, got {ids!r:.80}")
     for start in range(0, len(items), _CHUNK):
-        if not are_ids(chunk := items[start : start + _CHUNK]):
+        chunk = items[start : start + _CHUNK]
+        if not are_ids(chunk):
             at = next(at for at, item in enumerate(chunk) if not are_ids([item]))
             raise InputError(
                 f"an id must be a string of 1 to {MAX_LENGTH} Unicode characters without NUL, "

@@ -233,7 +233,8 @@ def copy(folder: Path, to: Path, skip_damaged: bool = False) -> None:
         suppress(DamagedGalleryError) if skip_damaged else nullcontext(),
         folders.scratch(to / FOLDER) as scratch,
     ):
-        folders.touch(draft := scratch / FILE)
+        draft = scratch / FILE
+        folders.touch(draft)
         with closing(Database(path_in(folder))) as source, closing(Database(draft)) as target:
             source.use(lambda sql: target.use(sql.backup), _PATIENCE)
         with folders.reporting(to, "written"):

@@ -137,7 +137,8 @@ def open_refused(
             return waiting.number
     if not ledger.subjects(sql, [lead.other for lead in leads]):
         return None  # they have all been erased since the search
-    formats.save(file := io.BytesIO(), held.templates)
+    file = io.BytesIO()
+    formats.save(file, held.templates)
     values = held.adding, json.dumps(held.attributes), file.getvalue()
     application = insert(sql, "applications", *values)
     for image in held.templates.images or ():

@@ -63,17 +63,19 @@ def decide(
             raise UndecidableError(f"case {number} is withdrawn: one of its people has gone")
         if decision == "same" and keep_first and case.first not in enrolled:
             raise UndecidableError("the first id cannot stay, since it was never enrolled")
-        ruling = _Settlement(ledger, reviewer, case, case.first, case.second, held)
+        settlement = _Settlement(ledger, reviewer, case, case.first, case.second, held)
         if decision == "same":
-            ruling.same(case.first if keep_first else case.second)
+            settlement.same(case.first if keep_first else case.second)
         elif decision == "different":
-            ruling.different()
+            settlement.different()
         else:
-            ruling.dismiss()
+            settlement.dismiss()
         return look_up(ledger, number)[0]
 
 
 class _Settlement:
+    """Carries out one decision on one open case. Each public method is a decision."""
+
     def __init__(
         self, ledger: Ledger, reviewer: str, case: Case, first: str, second: str, held: Held | None
     ) -> None:
@@ -107,12 +109,8 @@ class _Settlement:
         ledger.write(record)
 
     def different(self) -> None:
-        ledger, held, application, id = (
-            self._ledger,
-            self._held,
-            self._case.application,
-            self._first,
-        )
+        ledger, held, id = self._ledger, self._held, self._first
+        application = self._case.application
         own = ledger.read(lambda sql: cases.of_person(sql, id))
         others = [c for c in own if c.application == application and c.number != self._case.number]
         if held is None or application is None or any(c.state == "open" for c in others):

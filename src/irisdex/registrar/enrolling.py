@@ -125,8 +125,9 @@ def _admission(found: Enrolment, stored: int, add: bool) -> Admission:
     if found.refused:
         refusal = max(found.refused, key=lambda each: len(each.matches))
         return Admission(refusal.kind, stored, refusal.reason, matches, possible)
-    outcome: Outcome = "repeated" if not stored else "added" if add else "enrolled"
-    return Admission(outcome, stored, possible=possible)
+    if not stored:
+        return Admission("repeated", stored, possible=possible)
+    return Admission("added" if add else "enrolled", stored, possible=possible)
 
 
 def open_possible(ledger: Ledger, sql: Sql, id: str, admission: Admission) -> int | None:

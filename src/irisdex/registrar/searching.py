@@ -73,6 +73,7 @@ def within_shift_range(gallery: BaseGallery, templates: Templates) -> Templates:
 
 
 def _search_alike(gallery: BaseGallery, searches: list[Search]) -> list[Answer | Exception]:
+    """Searches with equal `options`, as one call in which each one's probes are a group."""
     first = searches[0]
     probes = Templates.concatenate(each.probes for each in searches)
     options: dict[str, Any] = {
@@ -97,16 +98,20 @@ def _search_alike(gallery: BaseGallery, searches: list[Search]) -> list[Answer |
     # The fewer the comparisons, the less a match needs. So the batch is searched as its smallest
     # search would be, and the few people whom a larger one finds are judged again at its own size.
     sizes = _sizes(gallery, searches)
-    least = options["comparisons"] = min(sizes)
+    smallest = min(sizes)
+    options["comparisons"] = smallest
     answers = _answers(identify(probes, None, **options))
     for at, (search, size, answer) in enumerate(zip(searches, sizes, answers, strict=True)):
-        if isinstance(answer, Answer):
-            found = [[m for m in each if m.id not in search.without] for each in answer]
-            if size > least and (ids := [match.id for each in found for match in each]):
-                own = within_shift_range(gallery, search.probes)
-                again = identify(own, None, among=ids, fuse=True, comparisons=size)
-                found = [again[0], again.possible[0]]
-            answers[at] = Answer.of(found[0], found[1], search.k, ranked=False)
+        if isinstance(answer, Exception):
+            continue
+        matches = [match for match in answer.matches if match.id not in search.without]
+        possible = [match for match in answer.possible if match.id not in search.without]
+        if size > smallest and (matches or possible):
+            ids = [match.id for match in matches + possible]
+            own = within_shift_range(gallery, search.probes)
+            again = identify(own, None, among=ids, fuse=True, comparisons=size)
+            matches, possible = again[0], again.possible[0]
+        answers[at] = Answer.of(matches, possible, search.k, ranked=False)
     return answers
 
 
@@ -135,6 +140,11 @@ def _act(search: Search, answer: Answer | Exception) -> Act:
     people = [] if search.about is None else [search.about]
     if isinstance(answer, Exception):
         return Act(search.actor, action, "unusable", people)
-    outcome = "match" if answer.matches else "possible" if answer.possible else "no-match"
+    if search.candidates:
+        outcome = "done"
+    elif answer.matches:
+        outcome = "match"
+    else:
+        outcome = "possible" if answer.possible else "no-match"
     people += [match.id for match in (*answer.matches, *answer.possible)]
-    return Act(search.actor, action, "done" if search.candidates else outcome, people)
+    return Act(search.actor, action, outcome, people)

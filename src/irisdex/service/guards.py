@@ -125,7 +125,8 @@ def with_limit(request: Request, most: int, count: Callable[[int], None] | None 
         except TimeoutError:
             raise Problem("slow", f"it has {settings.UPLOAD_SECONDS:g} seconds at most") from None
         size = len(message.get("body", b""))
-        require_small(received := received + size)
+        received += size
+        require_small(received)
         if count:
             count(size)
         return message

@@ -1,7 +1,17 @@
-"""Guards against a wrong gallery, as from a source one folder too high or too low."""
+"""Guards against a wrong gallery, as from a source one folder too high or too low.
+
+Ids come from the names of folders and files, so a wrong source gives wrong ids without any error:
+
+- Too high: an id stands for a whole site or session, and its captures show several people.
+- Too low: each id stands for one capture or one eye, and several ids show the same eyes.
+
+`check_names` finds what the names alone give away. `LayoutGuard` compares the eyes themselves.
+Ids that were stated, by an option or a manifest, are never doubted.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import Counter, defaultdict
@@ -46,7 +56,7 @@ class LayoutFindings(NamedTuple):
     doubts: list[str]
 
 
-class _Look(Enum):
+class _Headcount(Enum):
     """How many people the captures of one id seem to show."""
 
     ONE = auto()
@@ -66,7 +76,7 @@ class LayoutGuard:
 
     def __init__(self, found: Sequence[Entry | Failure], *, duplicates_expected: bool = False):
         self._folders = {
-            _whole(entry.path): folder
+            _absolute(entry.path): folder
             for folder, entries in _by_folder(found).items()
             for entry in entries
         }
@@ -97,14 +107,16 @@ class LayoutGuard:
     def _uncleared(self, samples: Samples, first: bool) -> dict[str | None, list[int]]:
         """The samples of each source folder; under None, a first batch's sets and single files."""
         rows: dict[str | None, list[int]] = defaultdict(list)
-        for at, origin in enumerate(samples.origins if first or self._folders else ()):
-            folder = self._folders.get(_whole(origin)) if self._folders else None
+        if not first and not self._folders:
+            return rows
+        for at, origin in enumerate(samples.origins):
+            folder = self._folders.get(_absolute(origin)) if self._folders else None
             if folder not in self._cleared and (first or folder is not None):
                 rows[folder].append(at)
         return rows
 
 
-def _whole(path: str) -> str:
+def _absolute(path: str) -> str:
     """A cluster's workers are given absolute paths, and report those."""
     return os.path.abspath(path)  # noqa: PTH100 - a Path for each of a million files is slow
 
@@ -119,45 +131,56 @@ def _by_folder(found: Sequence[Entry | Failure]) -> dict[str, list[Entry]]:
 
 
 def _refuse_eye_names(names: Mapping[str, str]) -> None:
-    """`names` has, for each id, the name of one of its files."""
-    sides = [_EYE_AND_NUMBER.fullmatch(person) for person in islice(names, _FILES_CHECKED)]
-    if all(sides) and len({side[1][0].lower() for side in sides if side}) == 2:
-        suspects = list(names)
-    else:
-        short = [person for person in names if len(person) <= len("right")]
-        suspects = [p for p in short if p.lower() in EYE_FOLDERS and "/" in names[p]]
-        if any(len(p) == 1 and p.isalpha() and p not in suspects for p in short):
-            return  # the people are A, B, C and so on
-    for person in suspects:
+    """Too low: ids such as "L" and "right_2". `names` has, for each id, one of its files."""
+    for person in _named_as_eyes(names):
         if from_folders(names[person]) == (person, None):  # ID/EYE/IMAGE vouches for any id
             raise LayoutError(f"{names[person]} would be a person named {person!r}. {_RULE}")
 
 
+def _named_as_eyes(names: Mapping[str, str]) -> list[str]:
+    matches = [_EYE_AND_NUMBER.fullmatch(person) for person in islice(names, _FILES_CHECKED)]
+    initials = {match[1][0].lower() for match in matches if match}
+    if all(matches) and initials == {"l", "r"}:
+        return list(names)
+    short = [person for person in names if len(person) <= len("right")]
+    eye_folders = [id for id in short if id.lower() in EYE_FOLDERS and "/" in names[id]]
+    if any(len(id) == 1 and id.isalpha() and id not in eye_folders for id in short):
+        return []  # the people are A, B, C and so on
+    return eye_folders
+
+
 def _find_crowds(samples: Samples, first: bool, findings: LayoutFindings) -> None:
-    """Too high: ids that stand for several people. A few poor captures do not make one."""
+    """Too high: ids that stand for several people. A few poor captures do not make one.
+
+    An id of many people is left out. A first batch is refused if most captures that were looked at
+    are under ids of several people.
+    """
     counts = Counter(samples.ids)
     if len(counts) == len(samples):
         return
     largest = {person for person, count in counts.most_common(_IDS_CHECKED) if count > 1}
-    places: dict[str, list[int]] = defaultdict(list)
+    rows_of: dict[str, list[int]] = defaultdict(list)
     for at, person in enumerate(samples.ids):
         if person in largest and _gives_id(samples.names[at], person):
-            places[person].append(at)
-    alone = first and len(counts) == 1
-    crowded, sound = {}, sum(count == 1 for count in counts.values())
-    for person, rows in places.items():
-        own = samples.take(rows[:: -(-len(rows) // _CAPTURES_CHECKED)])
-        look = _look(own, alone)
-        rule = _RULE if "/" in own.names[0] else _FILE_RULE
+            rows_of[person].append(at)
+    only_id = first and len(counts) == 1
+    crowded: dict[str, int] = {}  # for each cause, the number of captures
+    sound = sum(count == 1 for count in counts.values())
+    for person, rows in rows_of.items():
+        stride = math.ceil(len(rows) / _CAPTURES_CHECKED)
+        own = samples.take(rows[::stride])
+        headcount = _headcount(own, only_id)
+        is_folder = "/" in own.names[0]
+        rule = _RULE if is_folder else _FILE_RULE
         cause = f"the captures under the id {person!r} show several people. {rule}"
-        if look is _Look.MANY:
+        if headcount is _Headcount.MANY:
             findings.left_out[person] = cause
-        if look in (_Look.MANY, _Look.SEVERAL):
+        if headcount in (_Headcount.MANY, _Headcount.SEVERAL):
             crowded[cause] = len(own)
             continue
         sound += len(own)
         # A file of two eyes is as it should be; a lone folder may be the one above the people's.
-        if look is _Look.UNCLEAR and alone and "/" in own.names[0] and len(set(own.origins)) > 1:
+        if headcount is _Headcount.UNCLEAR and only_id and is_folder and len(set(own.origins)) > 1:
             raise LayoutError(
                 f"not all captures under the only id, {person!r}, match one another, so they may "
                 f"show several people. {_RULE}"
@@ -171,37 +194,55 @@ def _gives_id(name: str, person: str) -> bool:
     return person in (from_folders(name)[0], stem(name.rpartition("#")[0]))
 
 
-def _look(own: Samples, alone: bool) -> _Look:
-    """How many people one id's captures show. It is `alone` if the source has no other id."""
-    eye_of = group_members(*_links(own, _SAME_EYE_RATE))
-    sides: dict[str | None, Counter[int]] = defaultdict(Counter)
-    tags: dict[int, set[str]] = defaultdict(set)
-    for at, eye in eye_of.items():
-        side, tag = _hints(own.names[at])
-        sides[own.templates.eyes[at] or side][eye] += 1
-        tags[eye].add(tag)
+def _headcount(own: Samples, only_id: bool) -> _Headcount:
+    """How many people one id's captures show. It is the `only_id` if the source has no other.
+
+    Captures that match, directly or through others, are of one eye. A person has one eye on each
+    side, or two if the sides are not known. Any further eye is *surplus*: a poor capture, or
+    someone else's.
+    """
+    usable, links = _links(own, _SAME_EYE_RATE)
+    eyes_by_side: dict[str | None, Counter[int]] = defaultdict(Counter)  # with their captures
+    labels_by_eye: dict[int, set[str]] = defaultdict(set)
+    for at, eye in group_members(usable, links).items():
+        side, label = _hints(own.names[at])
+        eyes_by_side[own.templates.eyes[at] or side][eye] += 1
+        labels_by_eye[eye].add(label)
+
     # Under a lone id, folders or names that share no eye are people.
-    labels = set().union(*tags.values())
-    named = alone and len(labels) > 1 and all(len(tag) == 1 for tag in tags.values())
-    spare = [  # the number of captures of each eye beyond those that a person has
-        size
-        for side, sizes in sides.items()
-        for size in sorted(sizes.values(), reverse=True)[1 if side or named else 2 :]
-    ]
-    if sum(spare) >= _MANY_STRANGERS:
-        return _Look.MANY
+    all_labels = set().union(*labels_by_eye.values())
+    one_label_an_eye = all(len(labels) == 1 for labels in labels_by_eye.values())
+    labels_are_people = only_id and len(all_labels) > 1 and one_label_an_eye
+
+    surplus: list[int] = []  # the number of captures of each such eye
+    for side, eyes in eyes_by_side.items():
+        expected = 1 if side or labels_are_people else 2
+        surplus += sorted(eyes.values(), reverse=True)[expected:]
+    if sum(surplus) >= _MANY_STRANGERS:
+        return _Headcount.MANY
     if all(from_folders(name)[1] for name in own.names):
-        return _Look.ONE  # ID/EYE/IMAGE vouches for the id, however poor the captures
-    one_stray = len(tags) == 2 and spare == [1]  # as likely a poor capture as a second person
-    often = 3 * sum(spare) >= len(own) and not one_stray
-    if spare and (named or often or max(spare) >= _FIRM):
-        return _Look.SEVERAL
-    second = sorted(sides[None].values(), reverse=True)[1:2]
-    return _Look.UNCLEAR if spare or 3 * sum(second) >= len(own) else _Look.ONE
+        return _Headcount.ONE  # ID/EYE/IMAGE vouches for the id, however poor the captures
+
+    a_third = len(own) / 3
+    if surplus:
+        # One capture apart from all others is as likely a poor one as a second person.
+        one_stray = len(labels_by_eye) == 2 and surplus == [1]
+        often = sum(surplus) >= a_third and not one_stray
+        if labels_are_people or often or max(surplus) >= _FIRM:
+            return _Headcount.SEVERAL
+        return _Headcount.UNCLEAR
+    # Two eyes of unknown side may as well be two people's.
+    sideless = sorted(eyes_by_side[None].values(), reverse=True)
+    if len(sideless) > 1 and sideless[1] >= a_third:
+        return _Headcount.UNCLEAR
+    return _Headcount.ONE
 
 
 def _hints(name: str) -> tuple[str | None, str]:
-    """The eye that the path below an id suggests, and the part that could name a person."""
+    """The side that the path below an id suggests, and a label that could name a person.
+
+    ``site/ada/left/1.png`` gives ("L", "ada"), and ``site/Ada_Byron_R2.png`` ("R", "ada byron").
+    """
     parts = stem(name).split("/")[1:] or [""]
     words = [[word.lower() for word in _WORD.findall(part)] for part in parts]
     sides = (_EYE_WORDS[word] for part in words for word in part if word in _EYE_WORDS)
@@ -214,28 +255,42 @@ def _split_people(samples: Samples, folder: str | None, findings: LayoutFindings
     """Too low: the cause, if a folder's ids are captures of one person, or of a few."""
     usable, links = _links(samples, None)
     ids, codes = samples.ids, samples.templates.packed_codes
-    twins = [(a, b) for a, b in links if ids[a] != ids[b]]
     everyone = {ids[at] for at in usable}
-    # A copy of a file is a duplicate to be found later, and says nothing about the layout.
-    retaken = [(ids[a], ids[b]) for a, b in twins if (codes[a] != codes[b]).any()]
-    people = Counter(group_members(everyone, retaken).values()).values()
-    example = "such as {!r} and {!r}".format(*(ids[at] for at in twins[0])) if twins else ""
-    if everyone and not samples.in_set and not any(from_folders(n)[1] for n in samples.names):
-        flat = folder is not None and not any("/" in name for name in samples.names)
-        place = f"in {Path(folder)}" if folder else "of these files"
-        if flat and eye_of_folder(folder or "") and 2 * len(people) <= len(everyone) + 1:
-            return f"each file {place}, which is one eye's folder, would be a person. {_RULE}"
-        sharing = sum(size for size in people if size > 1)
-        # Two ids of one eye are a duplicate for `dedupe` to find, unless they are all the files
-        # and look like one person's captures, as ada_1 and ada_2 do.
-        numbered = len({_NOT_LETTER.sub("", stem(name)) for name in samples.names}) == 1
-        all_files = sharing == len(everyone) and not any("/" in name for name in samples.names)
-        if 2 * sharing > len(everyone) and (sharing > 2 or (all_files and (flat or numbered))):
-            return f"the ids {place}, {example}, show the same eyes. {_RULE}"
-    if 2 * len({ids[at] for pair in twins for at in pair}) > len(everyone):
+    shared = [(a, b) for a, b in links if ids[a] != ids[b]]  # one eye under two ids
+    example = f"such as {ids[shared[0][0]]!r} and {ids[shared[0][1]]!r}" if shared else ""
+    has_eye_folders = any(from_folders(name)[1] for name in samples.names)
+    if everyone and not samples.in_set and not has_eye_folders:
+        # A copy of a file is a duplicate to be found later, and says nothing about the layout.
+        retaken = [(ids[a], ids[b]) for a, b in shared if (codes[a] != codes[b]).any()]
+        ids_per_person = list(Counter(group_members(everyone, retaken).values()).values())
+        if cause := _why_too_low(samples.names, folder, ids_per_person, example):
+            return cause
+    sharing = {ids[at] for pair in shared for at in pair}
+    if len(sharing) > len(everyone) / 2:
         findings.doubts.append(
             f"most ids share an eye with another, {example}: `irisdex dedupe` lists them"
         )
+    return None
+
+
+def _why_too_low(
+    names: Sequence[str], folder: str | None, ids_per_person: Sequence[int], example: str
+) -> str | None:
+    """`ids_per_person` has, for each set of ids that share eyes, how many ids it has."""
+    people, ids = len(ids_per_person), sum(ids_per_person)
+    ids_are_files = not any("/" in name for name in names)
+    flat_folder = folder is not None and ids_are_files
+    place = f"in {Path(folder)}" if folder else "of these files"
+    if flat_folder and eye_of_folder(folder or "") and people <= math.ceil(ids / 2):
+        return f"each file {place}, which is one eye's folder, would be a person. {_RULE}"
+
+    sharing = sum(count for count in ids_per_person if count > 1)
+    # Two ids of one eye are a duplicate for `dedupe` to find, unless they are all the files
+    # and look like one person's captures, as ada_1 and ada_2 do.
+    numbered = len({_NOT_LETTER.sub("", stem(name)) for name in names}) == 1
+    like_captures = sharing == ids and ids_are_files and (flat_folder or numbered)
+    if sharing > ids / 2 and (sharing > 2 or like_captures):
+        return f"the ids {place}, {example}, show the same eyes. {_RULE}"
     return None
 
 

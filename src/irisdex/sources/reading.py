@@ -72,7 +72,8 @@ def read(
                 outcomes = read_ahead(outcomes) if size > _LARGE_SET else outcomes
             else:
                 outcomes, size = result, 1
-            total, end = total + size - 1, done + size
+            total += size - 1  # a set was counted as one file until it was opened
+            end = done + size
             if progress and size > 1:
                 progress(done, total)
             try:
@@ -148,7 +149,8 @@ def _read_file(
         if content is Content.SET:
             return _UnreadSet.at(entry)
         if content is Content.IMAGE:
-            return _encode(entry, options, options.features if kind is None else _own(kind[1]))
+            features = options.features if kind is None else _require_built_in(kind[1])
+            return _encode(entry, options, features)
         loaded = formats.load(entry.file, mask_pattern=options.mask_pattern, scales=options.scales)
         return [_of_file(entry, loaded, options, 0, len(loaded))]
     except InputError as error:
@@ -160,7 +162,7 @@ def _image_bytes(result: list[Outcome] | _UnreadSet) -> int:
     return sum(outcome.image_bytes for outcome in outcomes if isinstance(outcome, Samples))
 
 
-def _own(encoder: str | None) -> str:
+def _require_built_in(encoder: str | None) -> str:
     from irisdex.encoder import ENCODERS
 
     if encoder is None or encoder not in ENCODERS:
@@ -225,9 +227,14 @@ def _of_file(
 def _of_names(
     entry: Entry, templates: Templates, given: Sequence[str] | None, options: Options, start: int
 ) -> Iterator[Outcome]:
+    """A batch of a set that has names, or `given` ids. `start` is its position in the set.
+
+    An id that the user stated comes first; then, without a pattern, the set's; then the name's.
+    """
     names = templates.names or [f"{entry.name}#{start + at + 1}" for at in range(len(templates))]
     ids, eyes = options.labels(names)
-    if stated := entry.stated:
+    stated = entry.stated
+    if stated:
         ids = [entry.id] * len(names)
     elif given is not None and options.pattern is None:
         ids = [own or derived for own, derived in zip(given, ids, strict=True)]

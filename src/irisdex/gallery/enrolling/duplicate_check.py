@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
 from irisdex import flips
 from irisdex.gallery.request import CLAIM_RATE, Request
-from irisdex.gallery.results import DuplicateMatch, Results
+from irisdex.gallery.results import DuplicateMatch, Match, Results
 from irisdex.impostors import ImpostorModel
 from irisdex.templates import Templates
 
@@ -142,27 +142,44 @@ class _CheckSearch:
         plain = self._templates[_positions(people)]
         owners = [(id, at) for id in people for at in people[id]]
         flipped = Templates.concatenate(variant(plain) for variant in self._variants)
-        names: list[str | None] = [variant.flip for variant in self._variants]
-        found: tuple[list[DuplicateMatch], list[DuplicateMatch]] = [], []
-        for probes, ways, share in (
-            (plain, [None], 1 - flips.SHARE_OF_ERRORS),
-            (flipped, names, flips.SHARE_OF_ERRORS / len(names)),
-        ):
-            groups = [(way, id) for way in range(len(ways)) for id, _ in owners]
-            results = self._identify(gallery, probes, k, share, among, None if among else groups)
+        matches: list[DuplicateMatch] = []
+        possible: list[DuplicateMatch] = []
+
+        def search(probes: Templates, ways: Sequence[str | None], share: float) -> None:
+            """`probes` has all of `plain` once for each way of flipping it."""
+            groups = None if among else [(way, id) for way in range(len(ways)) for id, _ in owners]
+            results = self._identify(gallery, probes, k, share, among, groups)
             # A threshold says nothing of the further chances that flips give a stranger.
-            least = -math.inf
+            least_strength = -math.inf
             if probes is flipped and self._request.threshold is not None:
-                least = max(results.strength, -math.log10(CLAIM_RATE * share))
-            usable = [at for at in range(len(results)) if at not in results.errors]
-            for lists, kept in zip((results, results.possible), found, strict=True):
-                for match in (match for at in usable for match in lists[at]):
+                least_strength = max(results.strength, -math.log10(CLAIM_RATE * share))
+
+            def of_others(answer: Iterable[Match]) -> Iterator[DuplicateMatch]:
+                for match in answer:
                     way, number = divmod(match.probe, len(owners))
                     id, position = owners[number]
-                    if match.id != id and match.strength >= least:
-                        figures = match.score, match.strength, ways[way], match.eye, match.name
-                        kept.append(DuplicateMatch(position, id, match.id, *figures, enrolled))
-        return found
+                    if match.id != id and match.strength >= least_strength:
+                        yield DuplicateMatch(
+                            position=position,
+                            id=id,
+                            other=match.id,
+                            score=match.score,
+                            strength=match.strength,
+                            flip=ways[way],
+                            eye=match.eye,
+                            name=match.name,
+                            enrolled=enrolled,
+                        )
+
+            for at in range(len(results)):
+                if at not in results.errors:
+                    matches.extend(of_others(results[at]))
+                    possible.extend(of_others(results.possible[at]))
+
+        search(plain, [None], 1 - flips.SHARE_OF_ERRORS)
+        ways = [variant.flip for variant in self._variants]
+        search(flipped, ways, flips.SHARE_OF_ERRORS / len(ways))
+        return matches, possible
 
     def _identify(
         self,

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 #: The quality figure that a lone number stands for.
 MAIN_FIGURE = "usable_iris_area"
 
-_PEOPLE = 1024
+_PEOPLE_A_READ = 1024
 _MATCHES_IN_A_REASON = 5
 
 
@@ -99,7 +99,7 @@ def screen(
         require_encoder(templates, shape, gallery.encoder)
     request = request._replace(threshold=request.fixed(gallery.pinned_threshold))
     refused: list[Refusal] = []
-    standing = np.ones(len(ids), bool)
+    standing = np.ones(len(ids), bool)  # not refused so far
 
     def refuse(refusals: Iterable[Refusal]) -> None:
         for refusal in list(refusals):
@@ -115,7 +115,7 @@ def screen(
         returning = _people(ids, standing, enrolled)
         refuse(_mismatches(gallery, returning, templates, repeated, policy, request))
     possible: list[DuplicateMatch] = []
-    if policy.check_duplicates and (people := _people(ids, standing & ~repeated, None)):
+    if policy.check_duplicates and (people := _people(ids, standing & ~repeated)):
         findings = find_duplicates(gallery, people, templates, request)
         for id, matches in findings.matches.items():
             refuse(_duplicates(people[id], matches, templates))
@@ -133,17 +133,18 @@ def welcome_attributes(
     """Those of the people who were let in. Under `only_new`, an enrolled id's record stays."""
     if not attributes:
         return {}
-    welcome = set(
-        _people(ids, found.keep if policy.only_new else found.keep | found.repeated, None)
-    )
+    let_in = found.keep if policy.only_new else found.keep | found.repeated
+    welcome = set(_people(ids, let_in))
     welcome -= {refusal.id for refusal in found.refused if refusal.kind == "duplicate"}
     return {id: own for id, own in attributes.items() if id in welcome}
 
 
-def _people(ids: Sequence[str], chosen: Flags, wanted: Container[str] | None) -> People:
+def _people(ids: Sequence[str], chosen: Flags, wanted: Container[str] | None = None) -> People:
     """The `chosen` positions of each id that is `wanted`, or of all."""
     people: dict[str, list[int]] = {}
-    for at in np.flatnonzero(chosen).tolist() if wanted is None or wanted else ():
+    if wanted is not None and not wanted:  # as is usual, and a batch may have millions
+        return people
+    for at in np.flatnonzero(chosen).tolist():
         if wanted is None or ids[at] in wanted:
             people.setdefault(ids[at], []).append(at)
     return people
@@ -172,20 +173,20 @@ def _mismatches(
         max_shift=request.max_shift,
         model=gallery.model(),
     )
-    for start in range(0, len(order), _PEOPLE):
-        batches = list(gallery.batches(among=order[start : start + _PEOPLE]))
+    for start in range(0, len(order), _PEOPLE_A_READ):
+        batches = list(gallery.batches(among=order[start : start + _PEOPLE_A_READ]))
         owners = [id for batch in batches for id in batch.ids]
         stored = Templates.concatenate(batch.templates for batch in batches)
         # What an earlier version stored may count as degenerate now.
-        usable = _people(owners, _core.find_flaws(stored) == 0, None)
-        for id in order[start : start + _PEOPLE]:
+        usable = _people(owners, _core.find_flaws(stored) == 0)
+        for id in order[start : start + _PEOPLE_A_READ]:
             old, new = stored[usable.get(id, [])], templates[people[id]]
-            for at, why, score in _strays(id, old, new, policy.require_match, verify):
+            for at, why, score in _unmatched(id, old, new, policy.require_match, verify):
                 if not repeated[people[id][at]]:
                     yield Refusal(people[id][at], id, "mismatch", why, score=score)
 
 
-def _strays(
+def _unmatched(
     id: str,
     old: Templates,
     new: Templates,
@@ -194,10 +195,13 @@ def _strays(
 ) -> Iterator[tuple[int, str, float | None]]:
     """The position, reason and score of each of `new` that may not be of the person with `old`."""
     enrolled_eyes = set(old.eyes)
-    comparable = [
-        bool(enrolled_eyes) and (eye is None or not enrolled_eyes.isdisjoint({eye, None}))
-        for eye in new.eyes
-    ]
+
+    def may_be_enrolled(eye: str | None) -> bool:
+        if eye is None:
+            return bool(enrolled_eyes)
+        return eye in enrolled_eyes or None in enrolled_eyes
+
+    comparable = [may_be_enrolled(eye) for eye in new.eyes]
     if not (any(comparable) or require_match):
         return
     # Any of the person's eyes will do, as labels may be swapped.

@@ -45,12 +45,15 @@ def check(store: Store, progress: Progress | None) -> Report:
     for settings, slots, (rows, found) in steps:
         if len(named) < settings.slots:
             named = np.pad(named, (0, 2 * settings.slots - len(named)))
-        named[slots], named[slots_of(rows)] = False, True
+        # A slot comes again if it has changed meanwhile, and then only this step counts.
+        named[slots] = False
+        named[slots_of(rows)] = True
         for slot in faults.keys() & slots.tolist():
             del faults[slot]
         faults |= {row.slot: (row.id, kind) for row, kind in zip(rows, found, strict=True) if kind}
         if progress:
-            progress(done := min(done + len(slots), settings.slots), settings.slots)
+            done = min(done + len(slots), settings.slots)
+            progress(done, settings.slots)
     people = {kind: sorted({id for id, k in faults.values() if k == kind}) for kind in _FAULTS}
     problems += [f"{_FAULTS[kind]}: {listing(ids)}" for kind, ids in people.items() if ids]
     if unnamed := settings.templates - int(named.sum()):

@@ -64,7 +64,8 @@ def copy(
         for settings, slots, part in steps:
             writer.replace(slots, convert(part) if convert and part else part)
             if progress:
-                progress(done := min(done + len(slots), settings.slots), settings.slots)
+                done = min(done + len(slots), settings.slots)  # a slot may come twice
+                progress(done, settings.slots)
         writer.commit()
         changes.apply(target, changes.Change(erasures=reading.erasures(source)))
     return settings

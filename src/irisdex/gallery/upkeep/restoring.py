@@ -70,24 +70,33 @@ def _has_held(old: Store, erasures: Sequence[Erasure], backup: Store) -> bool:
 def _erase(store: Store, erasures: Sequence[Erasure]) -> int:
     """Carry out `erasures` and keep them for the next restore. Returns how many people went."""
     before = store.settings
-    whole = {each.token: each.whole for each in erasures if not each.heir}
-    waiting = [each for each in erasures if each.heir]
-    while due := [each for each in waiting if each.heir in whole]:
-        whole |= {each.token: whole[each.heir] for each in due}
-        waiting = [each for each in waiting if each.token not in whole]
+    whole_person = _erased_tokens(erasures)
     with store.writing():
         found = []
-        for _, _, rows in (
-            reading.follow(store, lambda s, slots: s.in_slots(slots)) if whole else ()
-        ):
-            found += [row for row in rows if row.token in whole]
-        people = {row.id for row in found if whole[row.token]}
+        if whole_person:
+            for _, _, rows in reading.follow(store, lambda state, slots: state.in_slots(slots)):
+                found += [row for row in rows if row.token in whole_person]
+        people = {row.id for row in found if whole_person[row.token]}
         known = reading.captures_of(store, [row.id for row in found])
-        records.erase(store, [r for r in known if r.id in people or r.token in whole], known)
+        going = [row for row in known if row.id in people or row.token in whole_person]
+        records.erase(store, going, known)
         kept = set(reading.erasures(store))
         new = [each for each in dict.fromkeys(erasures) if each not in kept]
         changes.apply(store, changes.Change(erasures=new))
     return before.people - store.settings.people
+
+
+def _erased_tokens(erasures: Sequence[Erasure]) -> dict[int, int]:
+    """For the token of each erased capture, whether the whole person went with it.
+
+    A capture that was merged into an equal one, its heir, is erased only if that one is.
+    """
+    erased = {each.token: each.whole for each in erasures if not each.heir}
+    merged = [each for each in erasures if each.heir]
+    while due := [each for each in merged if each.heir in erased]:
+        erased |= {each.token: erased[each.heir] for each in due}
+        merged = [each for each in merged if each.token not in erased]
+    return erased
 
 
 def _swap(draft: Path, folder: Path, aside: Path, turn: ExitStack) -> None:

@@ -57,18 +57,21 @@ async def start(request: Request, service: Served) -> Response:
 async def sign_in(
     request: Request, service: Served, token: Annotated[str, Form()] = ""
 ) -> Response:
-    if (caller := service.tokens.holder(token := token.strip())) is None:
+    token = token.strip()
+    if (caller := service.tokens.holder(token)) is None:
         raise Problem("no-token", "that token is unknown or has been revoked")
     require_role(caller, "reviewer", "signing in")
     request.state.caller = caller
     await run_in_threadpool(service.registrar.log, Act(caller.name, "sign-in"))
-    service.sessions.start(token, response := _see("/cases"))
+    response = _see("/cases")
+    service.sessions.start(token, response)
     return response
 
 
 @staff.post("/sign-out")
 async def sign_out(request: Request, service: Served) -> Response:
-    service.sessions.end(request, response := _see("/"))
+    response = _see("/")
+    service.sessions.end(request, response)
     return response
 
 
