@@ -1,10 +1,10 @@
 """How many of the exact search's genuine matches the cascade returns.
 
-    python bench/recall.py thresholds|funnel [SOURCE] [--part aside]
+    python bench/recall.py thresholds|funnel|duplicates [SOURCE] [--part aside]
 
-`thresholds` gives the search one, and `funnel` lets the error rate decide, as among a million
-templates. Every template is enrolled under its own id, and probes. The exit status is 1 if a target
-is missed.
+`thresholds` gives the search one. `funnel` and `duplicates` let the error rate decide, as among a
+million templates. Every template is enrolled under its own id, and probes. The exit status is 1 if
+a target is missed.
 """
 
 import argparse
@@ -81,8 +81,27 @@ def funnel(sets):
     return met
 
 
+def duplicates(sets):
+    met = True
+    print(f"{'lost, points':24}{'pairs':>7}{'matches':>9}{'and possible':>14}")
+    for name, data in sets:
+        gallery, eyes = gallery_of(data.templates), data.eyes
+        pairs, found = (np.sum(eyes[:, None] == eyes) - len(eyes)) // 2, []
+        for method in ("exact", "cascade"):
+            listed = gallery.duplicates(method=method, comparisons=MILLION**2 / 2, flips=False)
+            genuine = [
+                sum(eyes[int(pair.first)] == eyes[int(pair.second)] for pair in some)
+                for some in (listed, listed.possible)
+            ]
+            found.append(100 * np.cumsum(genuine) / pairs)
+        matches, with_possible = found[0] - found[1]
+        print(f"{name:24}{pairs:7}{matches:9.2f}{with_possible:14.2f}", flush=True)
+        met &= matches <= MOST_LOST
+    return met
+
+
 def main():
-    benches = {run.__name__: run for run in (thresholds, funnel)}
+    benches = {run.__name__: run for run in (thresholds, funnel, duplicates)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("bench", choices=benches)
     add_source_arguments(parser)

@@ -175,7 +175,7 @@ def crossover(data, targets):
     for size in (3, 100, 500, 700, 1_000, 2_000, 10_000, 50_000):
         population.grow(gallery, size)
         probes, ratios = population.probes.templates[: 20 if size < 10_000 else 5], {}
-        for threshold in (None, 0.38, 0.40, 0.42, 0.45, 0.49, 1):
+        for threshold in (None, 0.38, 0.40, 0.42, 0.43, 0.44, 0.45, 0.49, 1):
             times = [
                 [
                     latencies(gallery.identify, probes, threshold=threshold, method=m)

@@ -144,6 +144,12 @@ def test_kernel_threads_and_batch_change_no_decision(crowd, each_kernel):
     assert np.mean([f.work for f in alone]) == pytest.approx(whole.work)
 
 
+@pytest.mark.parametrize(("threshold", "most_work"), [(0.40, 0.1), (0.41, 0.15), (0.42, 0.3)])
+def test_work_rises_by_degrees_as_the_threshold_nears_the_impostors(threshold, most_work):
+    codes = synthetic.codes(20_000)
+    assert index_of(codes).search(codes[:8], SearchOptions(threshold=threshold)).work < most_work
+
+
 def test_a_gallery_of_mostly_hidden_eyes_costs_no_more_than_an_exact_search():
     codes = synthetic.codes(2048, masks=False).codes
     hidden = Templates(codes, sector(np.random.default_rng(0), codes.shape, 0.3))
@@ -172,6 +178,18 @@ def test_the_funnel_of_a_million_finds_the_matches_and_compares_little(crowd):
     assert set(funnel.matches.tolist()) <= set(exact.matches.tolist())
     assert len(funnel.matches) >= len(exact.matches) - 1
     assert funnel.work < 0.01
+
+
+def test_a_stricter_rate_narrows_the_funnel_and_keeps_its_matches(crowd):
+    index, probes = crowd
+    strict = {"comparisons": 1e6, "false_match_rate": 1e-16}
+    usual = index.search(probes, SearchOptions(method="cascade", comparisons=1e6))
+    exact, narrow = (
+        index.search(probes, SearchOptions(method=m, **strict)) for m in ("exact", "cascade")
+    )
+    assert narrow.work < usual.work
+    assert len(exact.matches) > 80
+    assert narrow.matches.tolist() == exact.matches.tolist()
 
 
 def test_a_candidate_list_holds_whoever_identify_finds(crowd):

@@ -75,7 +75,7 @@ static void count_earlier(const ix_sample_codes *sample, ix_rows rows, size_t i,
     if (i % IX_TILE) return;
     const ix_shape *shape = &sample->shape;
     sample->kernel->count(rows, i + IX_TILE, ix_rows_from(rows, shape, i), shape->stride,
-                          shape->bits, (ix_rows){NULL, NULL}, counts);
+                          shape->bits, (ix_coming){0}, counts);
 }
 
 static double similarity_of(const ix_sample_codes *sample, ix_count count) {

@@ -3,15 +3,27 @@
 enum { ONE_RUN = TALLY_RUN * VEC_BYTES >= IRISDEX_MAX_BITS / 8 };
 enum masking { NO_MASKS, ONE_MASK, BOTH_MASKS };
 
+/* Where the next prefetch goes, and how far it then moves. */
+typedef struct {
+    ix_rows at;
+    size_t step;
+} ix_prefetch;
+
 /* `rows` templates against HELD others. A lane holds d in its low half and n in its high half,
  * so that one sum over the lanes gives an ix_count. */
 INLINE void count_held(enum masking masking, size_t rows, ix_rows each, ix_rows held, size_t stride,
-                       uint32_t bits, ix_count *out) {
+                       uint32_t bits, ix_prefetch *prefetch, ix_count *out) {
     vec sums[HELD_ROWS][HELD] = {{{0}}};
     for (size_t at = 0; at < stride;) {
         size_t end = ONE_RUN ? stride : IX_MIN(at + TALLY_RUN * VEC_BYTES, stride);
         vec d[HELD_ROWS][HELD] = {{{0}}}, n[HELD_ROWS][HELD] = {{{0}}};
         do {
+            __builtin_prefetch(prefetch->at.codes, 0, 2);
+            prefetch->at.codes += prefetch->step;
+            if (masking != NO_MASKS) {
+                __builtin_prefetch(prefetch->at.masks, 0, 2);
+                prefetch->at.masks += prefetch->step;
+            }
             vec codes[HELD_ROWS], masks[HELD_ROWS];
             UNROLL for (size_t r = 0; r < rows; r++) {
                 codes[r] = load(each.codes + r * stride + at);
@@ -52,30 +64,27 @@ INLINE ix_rows rows_after(enum masking needs, enum masking masking, ix_rows rows
 }
 
 INLINE void count_each(enum masking masking, ix_rows each, size_t count, ix_rows tile,
-                       size_t stride, uint32_t bits, ix_rows next, ix_count (*out)[IX_TILE]) {
-    /* A share of the prefetches before each row hides them behind the arithmetic. */
-    size_t wanted = next.codes ? HELD * stride : 0, share = wanted ? wanted / count + 1 : 0;
+                       size_t stride, uint32_t bits, ix_coming next, ix_count (*out)[IX_TILE]) {
+    /* Prefetches at an even pace hide behind the arithmetic. */
+    size_t passes = IX_TILE / HELD * IX_CEIL_DIV(count, HELD_ROWS);
+    size_t step = IX_MIN(IX_CEIL_DIV(next.count * VEC_BYTES, passes), IX_LINE);
+    ix_prefetch prefetch = {next.count ? next.rows : each, step};
+    if (!prefetch.at.masks) prefetch.at.masks = prefetch.at.codes;
     for (size_t i = 0; i < IX_TILE; i += HELD) {
         ix_rows held = rows_after(BOTH_MASKS, masking, tile, i * stride);
-        ix_rows coming = i + HELD < IX_TILE ? rows_after(BOTH_MASKS, masking, held, HELD * stride)
-                                            : next;
-        for (size_t row = 0, fetched = 0; row < count; row += HELD_ROWS) {
-            for (; fetched < IX_MIN((row + HELD_ROWS) * share, wanted); fetched += IX_LINE) {
-                __builtin_prefetch(coming.codes + fetched);
-                if (masking == BOTH_MASKS) __builtin_prefetch(coming.masks + fetched);
-            }
+        for (size_t row = 0; row < count; row += HELD_ROWS) {
             ix_rows some = rows_after(ONE_MASK, masking, each, row * stride);
             if (row + HELD_ROWS <= count) {
-                count_held(masking, HELD_ROWS, some, held, stride, bits, out[row] + i);
+                count_held(masking, HELD_ROWS, some, held, stride, bits, &prefetch, out[row] + i);
             } else {
-                count_held(masking, 1, some, held, stride, bits, out[row] + i);
+                count_held(masking, 1, some, held, stride, bits, &prefetch, out[row] + i);
             }
         }
     }
 }
 
 static void count_tile(ix_rows each, size_t count, ix_rows tile, size_t stride, uint32_t bits,
-                       ix_rows next, ix_count (*out)[IX_TILE]) {
+                       ix_coming next, ix_count (*out)[IX_TILE]) {
     if (tile.masks) {
         count_each(BOTH_MASKS, each, count, tile, stride, bits, next, out);
     } else if (each.masks) {

@@ -17,6 +17,12 @@ typedef struct {
     const uint8_t *codes, *masks;
 } ix_rows;
 
+/* Consecutive templates that will be compared next, for a kernel to prefetch. */
+typedef struct {
+    ix_rows rows;
+    size_t count;
+} ix_coming;
+
 typedef struct {
     uint32_t differing, overlap;
 } ix_count;
@@ -50,11 +56,14 @@ typedef struct {
     uint32_t window;
 } ix_survivor;
 
-/* A block's tails, each of one or two lines. A tail's last word tells which mask points it hides. */
+/* A block's tails, each of one or two lines. A tail's last word tells which mask points it hides.
+ */
 typedef struct {
     const uint8_t *first;
     size_t lines;
 } ix_tails;
+
+#define IX_POINT 4096 /* parts */
 
 /* A survivor passes if, at any of the shifts and for either i,
  *     agreeing - differing points + per_vote * counter + per_hidden[i] * hidden >= cuts[i]
@@ -64,7 +73,7 @@ typedef struct {
     uint32_t shifts;
     uint16_t points[IX_TILE]; /* that it has usable at each */
     uint64_t mask_points;
-    float per_vote, per_hidden[2], cuts[2];
+    int64_t per_vote, per_hidden[2], cuts[2]; /* in parts of a point */
 } ix_tail_test;
 
 /* Memory to prefetch: from `at` on, IX_PREFETCHES times `step` bytes for each eight planes. */
@@ -93,9 +102,9 @@ typedef struct ix_kernels {
     const char *name;
 
     /* Compares each of `count` templates with the IX_TILE templates of `tile`, which may have
-     * masks only if `each` has. Meanwhile prefetches the tile `next`, unless that is NULL. */
+     * masks only if `each` has. `count` is at least 1. */
     void (*count)(ix_rows each, size_t count, ix_rows tile, size_t stride, uint32_t bits,
-                  ix_rows next, ix_count (*out)[IX_TILE]);
+                  ix_coming next, ix_count (*out)[IX_TILE]);
 
     /* Bit i is set if column i passes in any of the rows. */
     unsigned (*sift)(const ix_count (*rows)[IX_TILE], size_t count, ix_bound bound);

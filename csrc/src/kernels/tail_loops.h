@@ -1,22 +1,6 @@
 /* What the cascade does for the few slots that pass a vote. See loops.h for the vocabulary. */
 
-/* Lists the set bits of a line, which are few. Which words hold one is unpredictable, so words
- * wait in a ring and no branch asks. */
-INLINE unsigned list_lanes(const uint64_t *line, const uint64_t *selected, ix_survivor *out) {
-    uint64_t left[IX_WORDS];
-    unsigned ring[2 * IX_WORDS], head = 0, tail = 0;
-    UNROLL for (unsigned w = 0; w < IX_WORDS; w++) {
-        ring[tail] = w;
-        tail += (left[w] = line[w] & selected[w]) != 0;
-    }
-    for (; head != tail; head++) {
-        unsigned w = ring[head % (2 * IX_WORDS)];
-        out[head].lane = (uint16_t)(64 * w + (unsigned)__builtin_ctzll(left[w]));
-        ring[tail % (2 * IX_WORDS)] = w;
-        tail += (left[w] &= left[w] - 1) != 0;
-    }
-    return head;
-}
+enum { WINDOWS_AT_ONCE = 16 };
 
 INLINE uint16_t counter_of(const ix_counter *counter, unsigned lane) {
     uint64_t value = 0;
@@ -26,18 +10,42 @@ INLINE uint16_t counter_of(const ix_counter *counter, unsigned lane) {
     return (uint16_t)value;
 }
 
+/* Few slots pass, and no branch could guess which words hold one. So the words that do wait in a
+ * queue, and go back into it for as long as they hold another. */
+INLINE ix_survivor *list_some(const ix_counter *counters, uint32_t first, uint32_t end,
+                              const uint64_t *selected, ix_tails tails, ix_survivor *out) {
+    enum { QUEUE = 2 * WINDOWS_AT_ONCE * IX_WORDS };
+    uint64_t words[QUEUE];
+    uint32_t places[QUEUE]; /* window * IX_WORDS + word */
+    size_t head = 0, tail = 0;
+    for (uint32_t window = first; window < end; window++) {
+        UNROLL for (uint32_t w = 0; w < IX_WORDS; w++) {
+            words[tail] = counters[window].passed[w] & selected[w];
+            places[tail] = window * IX_WORDS + w;
+            tail += words[tail] != 0;
+        }
+    }
+    for (; head != tail; head++) {
+        uint64_t word = words[head % QUEUE], rest = word & (word - 1);
+        uint32_t place = places[head % QUEUE], window = place / IX_WORDS;
+        words[tail % QUEUE] = rest, places[tail % QUEUE] = place;
+        tail += rest != 0;
+
+        unsigned lane = 64 * (place % IX_WORDS) + (unsigned)__builtin_ctzll(word);
+        const uint8_t *lines = tails.first + (size_t)lane * tails.lines * IX_LINE;
+        __builtin_prefetch(lines, 0, 2);
+        __builtin_prefetch(lines + (tails.lines - 1) * IX_LINE, 0, 2);
+        *out++ = (ix_survivor){(uint16_t)lane, counter_of(&counters[window], lane), window};
+    }
+    return out;
+}
+
 static size_t list_survivors(const ix_counter *counters, uint32_t windows, const uint64_t *selected,
                              ix_tails tails, ix_survivor *out) {
     ix_survivor *next = out;
-    for (uint32_t window = 0; window < windows; window++) {
-        const ix_counter *counter = &counters[window];
-        for (ix_survivor *end = next + list_lanes(counter->passed, selected, next); next < end;
-             next++) {
-            const uint8_t *tail = tails.first + (size_t)next->lane * tails.lines * IX_LINE;
-            __builtin_prefetch(tail, 0, 2);
-            __builtin_prefetch(tail + (tails.lines - 1) * IX_LINE, 0, 2);
-            next->counter = counter_of(counter, next->lane), next->window = window;
-        }
+    for (uint32_t first = 0; first < windows; first += WINDOWS_AT_ONCE) {
+        uint32_t end = IX_MIN(first + WINDOWS_AT_ONCE, windows);
+        next = list_some(counters, first, end, selected, tails, next);
     }
     return (size_t)(next - out);
 }
@@ -61,10 +69,10 @@ INLINE bool passes_tail(const uint8_t *tail, size_t bytes, const ix_tail_test *t
                         unsigned counter) {
     uint64_t hides;
     memcpy(&hides, tail + bytes - sizeof hides, sizeof hides);
-    float hidden = (float)__builtin_popcountll(hides & test->mask_points);
-    float first = test->cuts[0] - test->per_hidden[0] * hidden;
-    float second = test->cuts[1] - test->per_hidden[1] * hidden;
-    int32_t needed = (int32_t)(IX_MIN(first, second) - test->per_vote * (float)counter);
+    int64_t hidden = __builtin_popcountll(hides & test->mask_points);
+    int64_t first = test->cuts[0] - test->per_hidden[0] * hidden;
+    int64_t second = test->cuts[1] - test->per_hidden[1] * hidden;
+    int64_t needed = (IX_MIN(first, second) - test->per_vote * counter) / IX_POINT;
     needed = IX_MIN(IX_MAX(needed, -0x1000), 0x1000);
 
     /* A shift passes if its 16 bits of 0x8000 + points - 2 differing - needed keep the top one. */

@@ -60,12 +60,16 @@ INLINE void add_planes(vec *counter, const uint64_t *block, const uint16_t *at, 
 }
 
 INLINE vec reaches(const vec *counter, unsigned cut) {
+    if (cut == IX_COUNTER_MIDDLE) return counter[IX_COUNTER_BITS - 1];
     vec reached = ~(vec){0};
     UNROLL for (int bit = 0; bit < IX_COUNTER_BITS; bit++) {
         reached = carry_of(reached, counter[bit], broadcast(0 - (uint64_t)(cut >> bit & 1)));
     }
     return reached;
 }
+
+/* A digit's complement for every slot. Loading one leaves the vector units to the adders. */
+static const uint64_t COMPLEMENTS[2] = {UINT64_MAX, 0};
 
 INLINE void vote_each(const uint8_t *block, const ix_vote *votes, size_t count, bool first,
                       ix_ahead *ahead, ix_counter *counters) {
@@ -76,7 +80,7 @@ INLINE void vote_each(const uint8_t *block, const ix_vote *votes, size_t count, 
             vec counter[IX_COUNTER_BITS];
             /* Adding to the complement subtracts. */
             UNROLL for (int bit = 0; bit < IX_COUNTER_BITS; bit++) {
-                counter[bit] = first ? broadcast((uint64_t)(one.start >> bit & 1) - 1)
+                counter[bit] = first ? broadcast(COMPLEMENTS[one.start >> bit & 1])
                                      : ~load(&counters[i].bits[bit][word]);
             }
             add_planes(counter, words, one.offsets, one.zeros, word ? NULL : ahead);

@@ -57,7 +57,7 @@ static irisdex_status compare_run(void *context, ix_member member, uint64_t task
     ix_probe_set(&self->probe, ix_template(all->rolled, &all->shape, one));
     for (size_t at = first; at < end; at += IX_TILE) {
         unsigned count = (unsigned)IX_MIN(end - at, IX_TILE);
-        ix_count_tile(&self->probe, load_tile(all, self->tile, at, count), (ix_rows){0});
+        ix_count_tile(&self->probe, load_tile(all, self->tile, at, count), (ix_coming){0});
         for (unsigned i = 0; i < count; i++) out[(at + i) * step] = ix_tile_result(&self->probe, i);
     }
     return ix_advance(member, end - first);

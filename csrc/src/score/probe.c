@@ -87,12 +87,12 @@ void ix_probe_set(ix_probe *probe, ix_rows source) {
 
 uint32_t ix_usable_bits(ix_probe *probe) {
     probe->kernel->count(probe->rolled, 1, (ix_rows){probe->rolled.codes, NULL},
-                         probe->shape.stride, probe->shape.bits, (ix_rows){0}, probe->counts);
+                         probe->shape.stride, probe->shape.bits, (ix_coming){0}, probe->counts);
     return probe->counts[0][0].overlap;
 }
 
 double ix_exact_cost(const ix_shape *shape, uint32_t max_shift) {
-    return (2.0 * max_shift + 1) * (0.5 + 0.3 * (double)(shape->stride / IX_LINE));
+    return (2.0 * max_shift + 1) * (1.5 + 0.9 * (double)(shape->stride / IX_LINE));
 }
 
 ix_bound ix_score_bound(const ix_probe *probe, double threshold) {
@@ -127,7 +127,7 @@ static irisdex_comparison best_shift(const ix_probe *probe, const ix_count *coun
     return best;
 }
 
-void ix_count_tile(ix_probe *probe, ix_rows tile, ix_rows next) {
+void ix_count_tile(ix_probe *probe, ix_rows tile, ix_coming next) {
     ix_rows each = {probe->rolled.codes, probe->masked || tile.masks ? probe->rolled.masks : NULL};
     probe->kernel->count(each, probe->shifts, tile, probe->shape.stride, probe->shape.bits, next,
                          probe->counts);
@@ -138,25 +138,26 @@ irisdex_comparison ix_tile_result(const ix_probe *probe, unsigned lane) {
 }
 
 /* For a single template the roles swap: the tile is IX_TILE of the probe's shifts. */
-static void count_shifts(ix_probe *probe, ix_rows one, uint32_t first, ix_count (*out)[IX_TILE]) {
+static void count_shifts(ix_probe *probe, ix_rows one, uint32_t first, ix_coming next,
+                         ix_count (*out)[IX_TILE]) {
     ix_rows tile = ix_rows_from(probe->rolled, &probe->shape, first);
     if (!probe->masked) {
         tile.masks = NULL;
     } else if (!one.masks) {
         one.masks = probe->all_usable;
     }
-    probe->kernel->count(one, 1, tile, probe->shape.stride, probe->shape.bits, (ix_rows){0}, out);
+    probe->kernel->count(one, 1, tile, probe->shape.stride, probe->shape.bits, next, out);
 }
 
-bool ix_passes_near(ix_probe *probe, ix_rows one, uint32_t first, ix_bound bound) {
-    count_shifts(probe, one, first, probe->counts);
+bool ix_passes_near(ix_probe *probe, ix_rows one, uint32_t first, ix_bound bound, ix_coming next) {
+    count_shifts(probe, one, first, next, probe->counts);
     unsigned lanes = probe->kernel->sift((const void *)probe->counts, 1, bound);
     return (lanes & ((1u << IX_MIN(probe->shifts - first, IX_TILE)) - 1)) != 0;
 }
 
 irisdex_comparison ix_compare_one(ix_probe *probe, ix_rows one) {
     for (uint32_t first = 0; first < probe->shifts; first += IX_TILE) {
-        count_shifts(probe, one, first, probe->counts + first / IX_TILE);
+        count_shifts(probe, one, first, (ix_coming){0}, probe->counts + first / IX_TILE);
     }
     return best_shift(probe, (const ix_count *)probe->counts, 1);
 }

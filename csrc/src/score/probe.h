@@ -39,20 +39,20 @@ static inline ix_rows ix_rolled(const ix_probe *probe, int32_t shift) {
 
 uint32_t ix_usable_bits(ix_probe *probe);
 
-/* About how long one exact comparison takes a fast core, in nanoseconds. For planning. */
+/* About how long one exact comparison takes a usual core, in nanoseconds. For planning. */
 double ix_exact_cost(const ix_shape *shape, uint32_t max_shift);
 
 /* A bound that passes every count whose score is at most `threshold`, and few others. */
 ix_bound ix_score_bound(const ix_probe *probe, double threshold);
 
-/* Fills `counts` for IX_TILE templates, and prefetches the tile `next` unless that is NULL. */
-void ix_count_tile(ix_probe *probe, ix_rows tile, ix_rows next);
+/* Fills `counts` for IX_TILE templates. */
+void ix_count_tile(ix_probe *probe, ix_rows tile, ix_coming next);
 
 /* The best shift of one template of the tile that was counted last. */
 irisdex_comparison ix_tile_result(const ix_probe *probe, unsigned lane);
 
 /* Whether one template passes `bound` at any of the IX_TILE shifts from row `first` on. */
-bool ix_passes_near(ix_probe *probe, ix_rows one, uint32_t first, ix_bound bound);
+bool ix_passes_near(ix_probe *probe, ix_rows one, uint32_t first, ix_bound bound, ix_coming next);
 
 irisdex_comparison ix_compare_one(ix_probe *probe, ix_rows one);
 

@@ -5,6 +5,11 @@
 #include "base/heap.h"
 #include "index/integrity.h"
 
+enum {
+    MANY_PROBES = 8,
+    FINALISTS_AHEAD = 2 /* a finalist loads while the one so many before it is compared */
+};
+
 static const irisdex_index *index_of(const ix_cascade *cascade) {
     return cascade->query.request->index;
 }
@@ -47,48 +52,81 @@ static irisdex_status list_survivors(ix_cascade *cascade, const ix_counter *coun
     return IRISDEX_OK;
 }
 
+/* The part of the next block that the votes will read. */
+typedef struct {
+    ix_ahead ahead;
+    const uint8_t *end;
+} next_block;
+
+/* Paced so that it has loaded by the end of one plan's votes. */
+static next_block block_after(const irisdex_index *index, uint64_t block, const ix_plan *plan,
+                              uint32_t points) {
+    const uint8_t *start = ix_item(index, IRISDEX_PLANES, block + 1);
+    const uint8_t *end = start + (IX_FIRST_CODE_PLANE + points) * IX_LINE;
+    bool gives_credit = plan->steps > plan->slabs;
+    if (!gives_credit) start += IX_FIRST_CODE_PLANE * IX_LINE;
+    size_t step = (size_t)(end - start) / (plan->vote_bits / 8 * IX_PREFETCHES + 1);
+    return (next_block){{start, IX_MIN(step, IX_LINE)}, end};
+}
+
+static void prefetch_some(next_block *next, size_t bytes) {
+    const uint8_t *stop = IX_MIN(next->ahead.at + bytes, next->end);
+    for (; next->ahead.at < stop; next->ahead.at += IX_LINE) {
+        __builtin_prefetch(next->ahead.at, 0, 2);
+    }
+}
+
+/* The last slab is followed by the steps that add credit. */
+static void vote_on_slab(const ix_cascade *cascade, const uint8_t *planes, uint32_t slab,
+                         ix_ahead *ahead, ix_counter *counters) {
+    const ix_plan *plan = &cascade->plan;
+    uint32_t end = slab + 1 == plan->slabs ? plan->steps : slab + 1;
+    for (uint32_t step = slab; step < end; step++) {
+        cascade->query.probe.kernel->vote(planes, plan->votes + step * plan->window_count,
+                                          plan->window_count, step == 0, ahead, counters);
+    }
+}
+
 irisdex_status ix_cascade_vote(ix_cascade *cascades, size_t count, uint64_t block,
                                const ix_lanes *selected) {
     ix_cascade *first = NULL;
-    uint32_t points = 0;
-    for (ix_cascade *each = cascades + count; each-- > cascades;) {
-        if (each->planned) first = each, points = IX_MAX(points, each->plan.points);
+    uint32_t points = 0, planned = 0;
+    for (ix_cascade *each = cascades; each < cascades + count; each++) {
+        if (!each->planned) continue;
+        if (!first) first = each;
+        planned++, points = IX_MAX(points, each->plan.points);
     }
     if (!first) return IRISDEX_OK;
     const irisdex_index *index = index_of(first);
     IX_TRY(ix_verify_block(index, block, IX_SKETCHES_PART));
-
-    /* The next block's planes load at an even pace during the first probe's votes. */
     const uint8_t *planes = ix_item(index, IRISDEX_PLANES, block);
-    const uint8_t *next = planes + index->layout.item_bytes[IRISDEX_PLANES];
-    const uint8_t *end = next + (IX_FIRST_CODE_PLANE + points) * IX_LINE;
-    if (first->plan.steps == first->plan.slabs) next += IX_FIRST_CODE_PLANE * IX_LINE;
-    size_t step = (size_t)(end - next) / (first->plan.vote_bits / 8 * IX_PREFETCHES + 1);
-    ix_ahead ahead = {next, IX_MIN(step, IX_LINE)};
+
+    /* A few probes wait for memory, so the next block loads within the first one's votes. Many
+     * wait for arithmetic, and each asks for a share of it after its own. */
+    next_block next = block_after(index, block, &first->plan, points);
+    size_t next_bytes = (size_t)(next.end - next.ahead.at);
+    bool many = planned >= MANY_PROBES;
 
     uint32_t slabs = IX_CEIL_DIV(points, IX_SLAB_POINTS);
     for (uint32_t slab = 0; slab < slabs; slab++) {
         for (ix_cascade *each = first; each < cascades + count; each++) {
-            const ix_plan *plan = &each->plan;
-            if (!each->planned || slab >= plan->slabs) continue;
+            if (!each->planned || slab >= each->plan.slabs) continue;
             /* With one slab nobody's counters wait, so one set stays in the cache for all. */
-            ix_counter *counters = slabs == 1 ? first->plan.counters : plan->counters;
-            bool last = slab + 1 == plan->slabs;
-            for (uint32_t at = slab; at < (last ? plan->steps : slab + 1); at++) {
-                each->query.probe.kernel->vote(planes, plan->votes + at * plan->window_count,
-                                               plan->window_count, !at,
-                                               each == first ? &ahead : NULL, counters);
+            ix_counter *counters = slabs == 1 ? first->plan.counters : each->plan.counters;
+            vote_on_slab(each, planes, slab, each == first && !many ? &next.ahead : NULL, counters);
+            if (many) prefetch_some(&next, next_bytes / planned);
+            if (slab + 1 == each->plan.slabs) {
+                IX_TRY(list_survivors(each, counters, block, selected));
             }
-            if (last) IX_TRY(list_survivors(each, counters, block, selected));
         }
     }
-    for (; ahead.at < end; ahead.at += IX_LINE) __builtin_prefetch(ahead.at);
+    prefetch_some(&next, next_bytes);
     return IRISDEX_OK;
 }
 
 /* ---- Steps 3 and 4 ---- */
 
-static irisdex_status confirm(ix_cascade *cascade, uint64_t slot, uint32_t window) {
+static irisdex_status confirm(ix_cascade *cascade, uint64_t slot, uint32_t window, ix_coming next) {
     const irisdex_index *index = index_of(cascade);
     ix_query *query = &cascade->query;
     ix_entry entry = ix_entry_at(index, slot);
@@ -104,7 +142,7 @@ static irisdex_status confirm(ix_cascade *cascade, uint64_t slot, uint32_t windo
     /* Not the query's own cutoff, which depends on how the threads share the work. */
     ix_bound bound = ix_score_bound(probe, cascade->plan.cutoff);
     if (!ix_passes_near(probe, ix_stored(index, slot, entry), cascade->plan.first_rows[window],
-                        bound)) {
+                        bound, next)) {
         return IRISDEX_OK;
     }
     cascade->scored.words[slot / 64 % IX_WORDS] |= UINT64_C(1) << slot % 64;
@@ -112,12 +150,21 @@ static irisdex_status confirm(ix_cascade *cascade, uint64_t slot, uint32_t windo
 }
 
 static irisdex_status confirm_finalists(ix_cascade *cascade) {
+    const irisdex_index *index = index_of(cascade);
     const struct ix_finalist *finalists = cascade->finalists;
     size_t count = cascade->finalist_count;
     cascade->finalist_count = 0;
-    for (size_t i = 0; i < count; i++) ix_warm_slot(index_of(cascade), finalists[i].slot);
     for (size_t i = 0; i < count; i++) {
-        IX_TRY(confirm(cascade, finalists[i].slot, finalists[i].window));
+        __builtin_prefetch(ix_item(index, IRISDEX_ENTRIES, finalists[i].slot));
+        if (i < FINALISTS_AHEAD) ix_warm_slot(index, finalists[i].slot);
+    }
+    for (size_t i = 0; i < count; i++) {
+        ix_coming next = {0};
+        if (i + FINALISTS_AHEAD < count) {
+            uint64_t slot = finalists[i + FINALISTS_AHEAD].slot;
+            next = (ix_coming){ix_stored(index, slot, ix_entry_at(index, slot)), 1};
+        }
+        IX_TRY(confirm(cascade, finalists[i].slot, finalists[i].window, next));
     }
     return IRISDEX_OK;
 }
@@ -127,7 +174,7 @@ static irisdex_status confirm_finalists(ix_cascade *cascade) {
 /* Whether scoring a block whole is quicker than confirming so many finalists, as when its codes
  * are very alike or mostly masked. */
 static bool is_crowded(const ix_cascade *cascade, const ix_survivors *list, size_t finalists) {
-    if (finalists < IX_WARM) return false;
+    if (finalists < IX_FINALISTS) return false;
     const ix_probe *probe = &cascade->query.probe;
     double whole = count_lanes(&list->selected) * ix_exact_cost(&probe->shape, probe->max_shift);
     return (double)finalists * ix_finalist_cost(probe) > whole;
@@ -151,7 +198,7 @@ static irisdex_status test_tails(ix_cascade *cascade, ix_survivors *list) {
         uint64_t slot = list->block * IRISDEX_BLOCK + list->items[i].lane;
         cascade->finalists[cascade->finalist_count++] =
             (struct ix_finalist){slot, list->items[i].window};
-        if (cascade->finalist_count == IX_WARM) IX_TRY(confirm_finalists(cascade));
+        if (cascade->finalist_count == IX_FINALISTS) IX_TRY(confirm_finalists(cascade));
     }
     return IRISDEX_OK;
 }

@@ -26,6 +26,8 @@
 #include "search/plan.h"
 #include "search/query.h"
 
+#define IX_FINALISTS 64 /* wait for step 3 together */
+
 typedef struct {
     uint64_t block;
     ix_lanes selected;
@@ -43,7 +45,7 @@ typedef struct {
     struct ix_finalist {
         uint64_t slot;
         uint32_t window;
-    } finalists[IX_WARM];
+    } finalists[IX_FINALISTS];
     size_t finalist_count;
     uint64_t scored_block; /* and those of its slots that step 4 has had, through any window */
     ix_lanes scored;

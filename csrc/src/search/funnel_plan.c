@@ -25,6 +25,12 @@
 #define FEW_PLANES_FROM 50e3 /* templates */
 #define FEW_PLANES 512
 
+/* The least strength of a match in such a search. Pairs that must be stronger, as duplicates must,
+ * stand further from the impostors, so the shares shrink by a power of how much. */
+#define USUAL_STRENGTH 10.0
+#define STRENGTH_POWER 1.5
+#define LEAST_NARROWED 0.5
+
 /* A probe that hides more of the first points than usual tells mates from impostors less well. Its
  * shares grow by a power of how much more, and from some point it reads all the planes. */
 #define USUALLY_VISIBLE 0.72
@@ -42,13 +48,16 @@
 #define TILT 0.8          /* at the last shift; it grows with the square */
 #define LEAST_STEADY 0.55 /* share of the usable points that vote in a window */
 
-ix_funnel ix_funnel_for(const ix_model *model, double population, double listed) {
+ix_funnel ix_funnel_for(const ix_model *model, double population, double strength, double listed) {
     population = fmax(population, 1);
     double room = cbrt(fmax(LARGE / population, 1));
     double finalists = FINALISTS * room * room, survivors = SURVIVORS * room;
     if (listed) {
         finalists = fmax(LIST_WIDENING * finalists, FINALISTS_A_PLACE * listed / population);
         survivors = fmax(2 * survivors, 10 * finalists);
+    } else if (strength > USUAL_STRENGTH) {
+        double narrowed = fmax(pow(USUAL_STRENGTH / strength, STRENGTH_POWER), LEAST_NARROWED);
+        finalists *= narrowed, survivors *= narrowed;
     }
     uint32_t points = population < FEW_PLANES_FROM ? IX_PLANE_POINTS : FEW_PLANES;
     /* A normal value passes 1 and 3 deviations with these chances. */
@@ -130,9 +139,9 @@ void ix_plan_for_funnel(ix_plan *plan, ix_probe *probe, const ix_funnel *usual, 
         /* The vote's lead is 2 (counter - base) - steady. */
         ix_tail_test *test = &plan->tests[number];
         double per_lead = weight * of_tail / of_vote;
-        test->per_vote = (float)(2 * per_lead);
+        test->per_vote = ix_parts(2 * per_lead);
         test->cuts[0] = test->cuts[1] =
-            cut ? (float)((final_cut + weight * tilt) * of_tail + per_lead * (2 * base + steady))
+            cut ? ix_parts((final_cut + weight * tilt) * of_tail + per_lead * (2 * base + steady))
                 : 0;
         plan->cost += steady * IX_VOTE_TIME / IRISDEX_BLOCK + (cut ? 0 : ix_finalist_cost(probe));
     }

@@ -78,6 +78,9 @@ unsigned ix_list_window(ix_plan *plan, const ix_probe *probe, uint32_t number,
  * they then hold beyond the votes. */
 int ix_start_counters(ix_plan *plan, uint32_t number, int cut);
 
+/* A number of points, as a tail test takes it. */
+static inline int64_t ix_parts(double points) { return (int64_t)(points * IX_POINT); }
+
 double ix_finalist_cost(const ix_probe *probe);
 
 /* ---- The two planners ---- */
@@ -92,8 +95,9 @@ typedef struct {
     double spread;                       /* the standard deviation of their scores at one shift */
 } ix_funnel;
 
-/* For a search of so many templates. `listed` is the length of a candidate list, or 0. */
-ix_funnel ix_funnel_for(const ix_model *model, double population, double listed);
+/* For a search of so many templates, whose matches need `strength`. `listed` is the length of a
+ * candidate list, or 0. */
+ix_funnel ix_funnel_for(const ix_model *model, double population, double strength, double listed);
 
 /* Keeps the likeliest pairs, whatever their scores. */
 void ix_plan_for_funnel(ix_plan *plan, ix_probe *probe, const ix_funnel *funnel, double cutoff);

@@ -161,7 +161,8 @@ static irisdex_status score_tile(ix_query *query, uint64_t first, unsigned selec
     for (unsigned lane = 0; more && lane <= IX_TILE; lane += IX_LINE / sizeof(ix_entry)) {
         __builtin_prefetch(ix_item(index, IRISDEX_ENTRIES, last + lane));
     }
-    ix_count_tile(probe, tile, more ? ix_rows_from(tile, &probe->shape, IX_TILE) : (ix_rows){0});
+    ix_count_tile(probe, tile,
+                  (ix_coming){ix_rows_from(tile, &probe->shape, IX_TILE), more ? IX_TILE : 0});
     count_work(query, count);
     covered &= probe->kernel->sift((const void *)probe->counts, probe->shifts,
                                    ix_score_bound(probe, ix_query_cutoff(query)));

@@ -58,9 +58,8 @@ irisdex_status ix_score_slot(ix_query *query, uint64_t slot, ix_entry entry);
 /* Scores these slots of a block, as far as the search covers them. */
 irisdex_status ix_score_block(ix_query *query, uint64_t block, const ix_lanes *lanes);
 
-/* Reads a slot's template into the cache, if it has one. Doing so for IX_WARM slots in a row
- * lets their loads overlap; prefetch instructions for so many scattered lines get dropped. */
-#define IX_WARM 64
+/* Reads a slot's template into the cache, if it has one. Doing so for many slots in a row lets
+ * their loads overlap; a burst of prefetch instructions for so many lines gets dropped. */
 void ix_warm_slot(const irisdex_index *index, uint64_t slot);
 
 #endif

@@ -15,13 +15,13 @@
 #define ADVANCE_BITS (UINT64_C(1) << 27) /* compared between reports of progress */
 
 /* Nanoseconds, as in plan.h. Planning has room to spare: where it is close, exact is better. */
-#define PLANNING_TIME 100e3
+#define PLANNING_TIME 300e3
 #define USUAL_SLOT_TIME 3.0
 
 #define EASY_THRESHOLD 0.405 /* below it, nearly every plan is worth following */
 #define WIDEST_FUNNEL 0.1    /* share of finalists */
 #define USUAL_LIST 50        /* a shorter one has much the same funnel */
-#define CASCADE_SHARE 0.6    /* of the exact scan's time, which a plan's forecast must beat */
+#define CASCADE_SHARE 0.8    /* of the exact scan's time, which a plan's forecast must beat */
 
 typedef struct {
     ix_cascade *queries;
@@ -165,10 +165,12 @@ static void size_funnel(scan *all) {
     if (request->rule == IX_BY_RANK) {
         double listed = request->options.k ? (double)request->options.k : request->population;
         if (all->retry) listed = all->retry->widening * fmax(listed, USUAL_LIST);
-        all->funnel = ix_funnel_for(model, request->population, listed);
+        all->funnel = ix_funnel_for(model, request->population, 0, listed);
         all->funnel_cutoff = 1; /* a list takes the best, however poor */
     } else {
-        all->funnel = ix_funnel_for(model, request->population, 0);
+        /* That of a single probe, so that the groups in a batch do not matter. */
+        double strength = -log10(ix_allowed_rate(&request->options, request->comparisons));
+        all->funnel = ix_funnel_for(model, request->population, strength, 0);
         all->funnel_cutoff =
             ix_model_quantile(model, all->funnel.scored, (uint32_t)request->options.max_shift);
     }

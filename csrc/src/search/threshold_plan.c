@@ -106,12 +106,12 @@ static void plan_window(ix_plan *plan, const ix_probe *probe, ix_goal goal, uint
     /* votes + (tail points + tail's lead) / 2 + further credit >= cut, solved for the lead. */
     ix_sample_size whole = sample_of(&window, steady, true);
     ix_tail_test *test = &plan->tests[number];
-    test->per_vote = 2;
+    test->per_vote = ix_parts(2);
     for (int range = 0; range < IX_RANGES; range++) {
         double credit = ix_credit(goal, whole, range);
-        test->per_hidden[range] = (float)(2 * (credit - all) / IX_MAX(whole.mask_points, 1));
+        test->per_hidden[range] = ix_parts(2 * (credit - all) / IX_MAX(whole.mask_points, 1));
         test->cuts[range] =
-            (float)(2 * (base + ix_cut(goal, whole, range, credit)) - window.tail_points);
+            ix_parts(2 * (base + ix_cut(goal, whole, range, credit)) - window.tail_points);
     }
 }
 
