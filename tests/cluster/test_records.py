@@ -152,7 +152,7 @@ def test_a_merge_across_shards_that_is_cut_short_is_finished(both, client, monke
         patch.setattr(State, "run", stop)
         with pytest.raises(Stop):
             sharded.merge("p0", into=other, keep=other)
-        patch.setattr(shard_module.Shard, "_mark", stop)
+        patch.setattr(shard_module.Shard, "_record_revision", stop)
         with pytest.raises(Stop):
             sharded.captures(other)
     single.merge("p0", into=other, keep=other)

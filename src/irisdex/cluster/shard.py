@@ -1,4 +1,9 @@
-"""One shard, and what a worker does with it. Doing any of it twice is harmless."""
+"""One shard, and what a worker does with it. Doing any of it twice is harmless.
+
+A shard is an ordinary gallery with one more file, its *record*: whose shard it is, and its
+*revision*, the number of changes that it has applied. The register says what revision each shard
+should have, and a shard that is behind catches up before it is used.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +36,7 @@ from irisdex.templates import Templates
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_MARK, _LOCK = "shard.json", "changes.lock"
+_RECORD, _LOCK = "shard.json", "changes.lock"
 _SELECTIONS_KEPT = 256
 
 
@@ -88,7 +93,7 @@ class Shard:
     count: int
     revision: int
     timeout: float
-    #: Whether to take the shard on trust if its mark is damaged.
+    #: Whether to take the shard on trust if its record is damaged.
     salvage: bool = False
 
     @classmethod
@@ -113,7 +118,11 @@ class Shard:
 
     def inner(self, slots: range) -> range:
         """This shard's own numbers for a range of the whole gallery's slots."""
-        return range(*(-((self.number - end) // self.count) for end in (slots.start, slots.stop)))
+
+        def first_from(slot: int) -> int:  # ceil((slot - number) / count), in whole numbers
+            return (slot - self.number + self.count - 1) // self.count
+
+        return range(first_from(slots.start), first_from(slots.stop))
 
     def outer_capture(self, capture: Capture) -> Capture:
         return capture._replace(slot=self.outer(capture.slot))
@@ -131,7 +140,7 @@ class Shard:
         """Make the gallery at `path` this shard."""
         with reporting(self.path, "written"):
             make_lock(self.path / _LOCK)
-        self._mark(self.revision)
+        self._record_revision(self.revision)
 
     def open(self, *, salvage: bool = False) -> Gallery:
         """The shard's gallery, up to date, for the caller to close."""
@@ -142,26 +151,26 @@ class Shard:
         """Like `open`, but kept open for this process's later calls."""
         self.catch_up()
         with _mapping:
-            kept = _mapped.get(self.path)
-            if kept is None or kept.identity != self.identity:
+            mapped = _mapped.get(self.path)
+            if mapped is None or mapped.identity != self.identity:
                 for path in [path for path in _mapped if not path.exists()]:
                     del _mapped[path]
-                kept = _mapped[self.path] = _Mapped(self.identity, self.open())
-        return kept
+                mapped = _mapped[self.path] = _Mapped(self.identity, self.open())
+        return mapped
 
-    def _trained(self, kept: _Mapped, training: Training) -> Gallery:
+    def _trained(self, mapped: _Mapped, training: Training) -> Gallery:
         """A handle of its own, since other clients have not asked for this training."""
         with _mapping:
-            if kept.trained is None or kept.trained[0] != training.token:
+            if mapped.trained is None or mapped.trained[0] != training.token:
                 gallery = self.open()
                 gallery.train(training.templates, training.labels)
-                kept.trained = training.token, gallery
-            return kept.trained[1]
+                mapped.trained = training.token, gallery
+            return mapped.trained[1]
 
     # Changes
 
-    def stage(self, part: staging.ShardChange) -> None:
-        part.stage(self._stem(self.revision + 1))
+    def stage(self, change: staging.ShardChange) -> None:
+        change.stage(self._stem(self.revision + 1))
 
     def catch_up(self) -> None:
         """Apply the committed change, if nobody has."""
@@ -177,7 +186,7 @@ class Shard:
                     "been restored from an older copy than the rest"
                 )
             staging.apply(stem, self._open_to_write, self._move)
-            self._mark(self.revision)
+            self._record_revision(self.revision)
             staging.discard(stem)
 
     def _move(self, move: staging.Move) -> None:
@@ -203,23 +212,24 @@ class Shard:
     def _stem(self, revision: int) -> Path:
         return self.parent.parent / WORK / f"change-{self.number}-{revision}"
 
-    def _mark(self, revision: int) -> None:
-        mark = {"identity": self.identity, "number": self.number, "revision": revision}
-        write_record(self.path / _MARK, mark)
+    def _record_revision(self, revision: int) -> None:
+        record = {"identity": self.identity, "number": self.number, "revision": revision}
+        write_record(self.path / _RECORD, record)
 
     def _reached(self) -> int:
-        if not (self.path / _MARK).exists():
+        """The revision that the shard's own record states."""
+        if not (self.path / _RECORD).exists():
             raise GalleryError(
                 f"{self.path}: shard {self.number} cannot be reached: every worker must see the "
                 "whole gallery at this path"
             )
-        if self.salvage and damage_in(self.path / _MARK):
+        if self.salvage and damage_in(self.path / _RECORD):
             pending = staging.is_staged(self._stem(self.revision))
             return self.revision - 1 if pending else self.revision
-        mark = read_record(self.path / _MARK)
-        if (mark["identity"], mark["number"]) != (self.identity, self.number):
+        record = read_record(self.path / _RECORD)
+        if (record["identity"], record["number"]) != (self.identity, self.number):
             raise DamagedGalleryError(f"{self.path}: is not shard {self.number} of this gallery")
-        return int(mark["revision"])
+        return int(record["revision"])
 
     # Tasks that read
 
@@ -234,8 +244,8 @@ class Shard:
         return self._map().gallery.sample()
 
     def size(self, shared: SharedSelection) -> int:
-        kept = self._map()
-        return kept.gallery.size(_selection(kept, shared))
+        mapped = self._map()
+        return mapped.gallery.size(_selection(mapped, shared))
 
     def search(
         self,
@@ -246,9 +256,9 @@ class Shard:
         options: Mapping[str, Any],
     ) -> Results:
         """`Gallery.candidates` if `ranked`, else `Gallery.identify`, with the whole's slots."""
-        kept = self._map()
-        gallery = kept.gallery if training is None else self._trained(kept, training)
-        among = None if shared is None else _selection(kept, shared)
+        mapped = self._map()
+        gallery = mapped.gallery if training is None else self._trained(mapped, training)
+        among = None if shared is None else _selection(mapped, shared)
         search = gallery.candidates if ranked else gallery.identify
         results = search(probes, among=among, **options)
 
@@ -284,7 +294,7 @@ class Shard:
     def check(self) -> Report:
         with replace(self, salvage=True).open(salvage=True) as gallery:
             report = gallery.check()
-        return replace(report, problems=[*damage_in(self.path / _MARK), *report.problems])
+        return replace(report, problems=[*damage_in(self.path / _RECORD), *report.problems])
 
     def upgrade(self) -> bool:
         self.catch_up()
@@ -312,13 +322,13 @@ class Shard:
                 shutil.rmtree(path)
 
 
-def _selection(kept: _Mapped, shared: SharedSelection) -> Selection:
+def _selection(mapped: _Mapped, shared: SharedSelection) -> Selection:
     """The same object for each search, since a gallery remembers a selection's slots by it."""
     with _mapping:
-        selection = kept.selections.pop(shared.token, shared.selection)
+        selection = mapped.selections.pop(shared.token, shared.selection)
         if selection is None:
             raise UnknownSelectionError("the worker does not have this selection")
-        kept.selections[shared.token] = selection
-        if len(kept.selections) > _SELECTIONS_KEPT:
-            del kept.selections[next(iter(kept.selections))]  # the longest unused
+        mapped.selections[shared.token] = selection
+        if len(mapped.selections) > _SELECTIONS_KEPT:
+            del mapped.selections[next(iter(mapped.selections))]  # the longest unused
     return selection

@@ -76,7 +76,7 @@ class Workers:
         self._client: Any = client
         self._patience = min(timeout, _WORKER_RESTART_SECONDS)
         self._threads: dict[str, int] = {}
-        self._unfit: list[str] = []
+        self._unfit: list[str] = []  # the addresses of those that are paused or silent
         self._checked = 0.0
         self._heartbeats: dict[str, tuple[float, float]] = {}  # the last, and when we saw it
         self._starting: dict[str, Any] = {}  # the future of each worker's actor
@@ -151,9 +151,12 @@ class Workers:
         workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
         now, heartbeats, threads = time.monotonic(), {}, {}
         for address, worker in sorted(workers.items()):
-            last, since = self._heartbeats.get(address, (None, now))
-            heartbeats[address] = worker["last_seen"], since if last == worker["last_seen"] else now
-            if worker["status"] == "running" and now - heartbeats[address][1] < _SILENT_SECONDS:
+            # Silence is timed by our own clock, which need not agree with the scheduler's.
+            last_beat, noticed = self._heartbeats.get(address, (None, now))
+            if worker["last_seen"] != last_beat:
+                noticed = now
+            heartbeats[address] = worker["last_seen"], noticed
+            if worker["status"] == "running" and now - noticed < _SILENT_SECONDS:
                 threads[address] = worker["nthreads"]
         self._threads, self._heartbeats, self._checked = threads, heartbeats, now
         self._unfit = [address for address in workers if address not in threads]

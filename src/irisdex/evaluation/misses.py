@@ -33,7 +33,7 @@ _VISITS_A_GALLERY = 256
 _PAIRS_A_SEARCH = 100_000
 
 
-class _Visits(NamedTuple):
+class _VisitSeries(NamedTuple):
     person: str
     visits: list[Visit]
 
@@ -89,9 +89,9 @@ class MemberTrials:
 
     def run(self) -> Misses:
         eyes = self._visits_by_class()
-        one_eye = [_Visits(person, visits) for (person, _), visits in eyes.items()]
+        one_eye = [_VisitSeries(person, visits) for (person, _), visits in eyes.items()]
         two_eyes = [
-            _Visits(person, [a + b for a, b in zip(left, eyes[person, "R"], strict=False)])
+            _VisitSeries(person, [a + b for a, b in zip(left, eyes[person, "R"], strict=False)])
             for (person, eye), left in eyes.items()
             if eye == "L" and (person, "R") in eyes
         ]
@@ -118,7 +118,7 @@ class MemberTrials:
         return {key: [visit for _, visit in named] for key, named in captures.items()}
 
     def _rate(
-        self, series: list[_Visits], by_template: NDArray[np.int64] | None = None
+        self, series: list[_VisitSeries], by_template: NDArray[np.int64] | None = None
     ) -> MissRate | None:
         missed: dict[str, int] = defaultdict(int)
         trials: dict[str, int] = defaultdict(int)
@@ -174,9 +174,9 @@ class MemberTrials:
                                 yield _Returned(enrolled, probe, is_match)
 
 
-def _parts(series: list[_Visits]) -> Iterator[list[_Visits]]:
+def _parts(series: list[_VisitSeries]) -> Iterator[list[_VisitSeries]]:
     """Whole series, a few hundred visits at a time, so that time grows with the trials alone."""
-    part: list[_Visits] = []
+    part: list[_VisitSeries] = []
     visits = 0
     for each in series:
         if len(each.usable) > 1:

@@ -133,6 +133,8 @@ class _SetArchive:
             if name in ("codes", "masks", *_TEXTS) or name.startswith(_QUALITY)
         }
         codes = self._columns["codes"]
+        # With `shape`, a template is one row of packed bits; without, a matrix. A set of a single
+        # template may lack the first axis.
         self._packed_shape = shape if len(codes.shape) < 3 else None
         self._single = len(codes.shape) == (2 if shape is None else 1)
         if not codes.shape or not all(codes.shape[1:]) or (shape is None and len(codes.shape) < 2):

@@ -67,13 +67,13 @@ def move(source: Store, id: str, target: Store, new: str, keep: str | None) -> N
     theirs, present = _captures(target, new)
     if (settings := target.settings).shape is not None:
         templates.require_kind(settings.shape, settings.encoder)
-    both = (
-        attributes_of(store, [who]).get(who, {}) for store, who in ((source, id), (target, new))
-    )
-    joined = attributes.merged(id, next(both), new, next(both), keep)
+    own_attributes = attributes_of(source, [id]).get(id, {})
+    their_attributes = attributes_of(target, [new]).get(new, {})
+    joined = attributes.merged(id, own_attributes, new, their_attributes, keep)
     change = Change(attributes={new: attributes.to_json(new, joined)})
 
-    # The same bits are stored once. The capture that stays then answers for the one that goes.
+    # The same bits are stored once. The capture that stays is the heir of the one that goes:
+    # once it is erased, `restore` must not bring the other back. 0 stands for no heir.
     tokens = {_bits(each): row.token for row, each in zip(theirs, present, strict=False)}
     heirs = [tokens.get(_bits(each), 0) for each in templates]
     pairs = zip(own, heirs, strict=True)

@@ -1,4 +1,12 @@
-"""Enrolling whole sources, batch by batch, as `irisdex enroll` does."""
+"""Enrolling whole sources, batch by batch, as `irisdex enroll` does.
+
+A template is *doubted* if `Gallery.enroll` refuses it because its id is enrolled already. There are
+two cases in which it gets another try:
+
+- An earlier batch of the same source brought that person, so the doubt may be due only to where
+  the batch ended.
+- A `prefix` was given, so the person is taken for someone else, under a longer id.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +35,7 @@ if TYPE_CHECKING:
     from irisdex.gallery.base import BaseGallery
 
 Attributes = Mapping[str, Mapping[str, Any]]
-#: The id in the source and the id in the gallery. A prefix can make two people's latter equal.
+#: The id in the source and that in the gallery. With a prefix, two people can share the second.
 _Person = tuple[str, str]
 
 _FILES_A_COMMIT = 1024
@@ -194,8 +202,10 @@ class Enroller:
     def _seen(self, batch: _Attempts) -> dict[_Person, int]:
         """How many templates earlier batches have had of each doubted person, if any."""
         people = list(set(map(batch.person, batch.doubted())))
+        if not people:
+            return {}
         hashes, seen = _hashes(people), Counter[int]()
-        for part in self._accepted if people else ():
+        for part in self._accepted:
             seen.update(part[np.isin(part, hashes)].tolist())
         counts = zip(people, (seen[key] for key in hashes.tolist()), strict=True)
         return {person: count for person, count in counts if count}
@@ -217,11 +227,10 @@ class _Attempts:
         if not positions:
             return
         templates, given = self._samples.templates, self._samples.ids
-        attributes = {
-            self.ids[at]: self._attributes[given[at]]
-            for at in (positions if self._attributes else ())
-            if self._attributes.get(given[at])
-        }
+        attributes = {}
+        if self._attributes:
+            described = (at for at in positions if self._attributes.get(given[at]))
+            attributes = {self.ids[at]: self._attributes[given[at]] for at in described}
         enrolment = self.gallery.enroll(
             [self.ids[at] for at in positions],
             templates if len(positions) == len(templates) else templates[positions],
@@ -235,8 +244,9 @@ class _Attempts:
         self._stored += enrolment.stored
         self._repeated += enrolment.repeated
         self._possible += placed(enrolment.possible)
-        for at in positions if self._refused else ():
-            self._refused.pop(at, None)
+        if self._refused:  # this try replaces any earlier one
+            for at in positions:
+                self._refused.pop(at, None)
         for refusal in enrolment.refused:
             at = positions[refusal.position]
             self._refused[at] = replace(refusal, position=at, matches=placed(refusal.matches))
@@ -282,5 +292,6 @@ def _bad_ids(ids: Sequence[str]) -> dict[str, str]:
     except InputError as error:
         if len(ids) == 1:
             return {ids[0]: str(error)}
-        return _bad_ids(ids[: len(ids) // 2]) | _bad_ids(ids[len(ids) // 2 :])
+        half = len(ids) // 2  # since checking many at once is far quicker than one by one
+        return _bad_ids(ids[:half]) | _bad_ids(ids[half:])
     return {}

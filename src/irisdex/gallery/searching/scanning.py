@@ -59,7 +59,7 @@ def retried(store: Store, attempt: Callable[[], _T | None]) -> _T:
         except DamagedGalleryError as error:
             if store.settings == before:
                 raise store.located(error) from None
-    with store.steady():
+    with store.unchanging():
         while (outcome := attempt()) is None:
             pass
         return outcome

@@ -57,11 +57,13 @@ def apply(store: Store, change: Change, progress: Progress | None = None) -> Slo
     store.require_writable()
     before, vacant = store.read(lambda state: (state.settings, store.snapshot(state).vacant))
     gone = np.sort(slots_of(change.removed))
+    # New captures fill the vacant slots first, and then fresh ones at the end.
     refilled = vacant[: len(change.ids)]
     if store.read(lambda state: state.in_slots(refilled[:ROWS_A_READ])):
         raise DamagedGalleryError(f"{store.path}: a slot in use is listed as vacant")
     fresh = np.arange(len(change.ids) - len(refilled), dtype=np.uint64) + np.uint64(before.slots)
     slots = np.concatenate([refilled, fresh])
+
     after = _counted(before, change, slots, refilled, gone)
     after, statements = _people(store, after, change)
     if after == before:
@@ -112,7 +114,8 @@ def _counted(
             masks=max(before.masks, 0 if templates.packed_masks is None else int(slots[-1]) + 1),
             figures=tuple(dict.fromkeys([*before.figures, *templates.quality])),
         )
-    return after._replace(shifts=tuple(sorted((+shifts).items())))
+    in_use = sorted((shift, count) for shift, count in shifts.items() if count > 0)
+    return after._replace(shifts=tuple(in_use))
 
 
 def _people(store: Store, settings: Settings, change: Change) -> tuple[Settings, list[Statement]]:
@@ -122,22 +125,29 @@ def _people(store: Store, settings: Settings, change: Change) -> tuple[Settings,
         named = {*change.ids, *change.attributes, *(row.id for row in change.removed)}
         known = reading.captures_of(store, list(named))
     removed = {row.slot for row in change.removed}
-    were = {row.id for row in known}
-    are = {row.id for row in known if row.slot not in removed}.union(change.ids)
-    new = {id: text for id, text in change.attributes.items() if id in are}
-    old = reading.attributes_of(store, [*(were - are), *(were & new.keys())])
+    people_before = {row.id for row in known}
+    people_after = {row.id for row in known if row.slot not in removed}.union(change.ids)
+
+    new = {id: text for id, text in change.attributes.items() if id in people_after}
+    leaving, replaced = people_before - people_after, people_before & new.keys()
+    old = reading.attributes_of(store, [*leaving, *replaced])
     for id in list(new):
-        if new[id] == (old[id].json if id in old else "{}"):
+        unchanged = new[id] == (old[id].json if id in old else "{}")
+        if unchanged:
             del new[id]
             old.pop(id, None)
-    first, ids = settings.last_attributes + 1, list(map(str.__str__, new))
+
+    ids = list(map(str.__str__, new))  # plain text, whatever subclass it came as
+    first = settings.last_attributes + 1
     tags = tags_of(keys_of(ids, settings.salt))
     rows = zip(range(first, first + len(ids)), tags, ids, new.values(), strict=True)
-    return settings._replace(
-        people=settings.people + len(are) - len(were),
+    statements = tables.blank("attributes", list(old.values())) + tables.append("attributes", rows)
+    after = settings._replace(
+        people=settings.people + len(people_after) - len(people_before),
         last_attributes=settings.last_attributes + len(new),
         blank_rows=settings.blank_rows + len(old),
-    ), tables.blank("attributes", list(old.values())) + tables.append("attributes", rows)
+    )
+    return after, statements
 
 
 def _put(
@@ -164,12 +174,11 @@ def _put(
         "quality": _quality(templates, after.figures),
         "checksum": checksums,
         "image": (zlib.crc32(i) if i else NO_IMAGE for i in images) if images else repeat(NO_IMAGE),
-        "token": change.tokens or (np.frombuffer(os.urandom(8 * count), np.int64) | 1).tolist(),
+        "token": change.tokens or _new_tokens(count),
         "bits": _bits(templates) if item_sizes(after)[CODES] < _SMALL_BYTES else repeat(""),
     }
-    return tables.append(
-        "captures", zip(*map(columns.__getitem__, CaptureRow._fields), strict=False)
-    )
+    rows = zip(*(columns[name] for name in CaptureRow._fields), strict=False)  # some are endless
+    return tables.append("captures", rows)
 
 
 def _wipe(store: Store, slots: Slots, settings: Settings) -> None:
@@ -182,7 +191,14 @@ def _wipe(store: Store, slots: Slots, settings: Settings) -> None:
         ) from error
 
 
+def _new_tokens(count: int) -> Sequence[int]:
+    """Random, and odd so that none is 0, which stands for no token."""
+    tokens: list[int] = (np.frombuffer(os.urandom(8 * count), np.int64) | 1).tolist()
+    return tokens
+
+
 def _names(templates: Templates) -> Sequence[str | bytes]:
+    """A file's name need not be valid Unicode, and SQLite takes such a name only as bytes."""
     names = templates.names or [""] * len(templates)
     try:
         "".join(names).encode()

@@ -42,6 +42,12 @@ class Snapshot:
 
 
 class Store:
+    """One gallery's catalogue, arrays and images.
+
+    To read, put a short query to `read`. To write, take the turn with `writing`, and within it
+    call `changes.apply` for each change.
+    """
+
     def __init__(
         self,
         folder: Path | None = None,
@@ -57,8 +63,9 @@ class Store:
         self.images = FolderImages(folder / folders.IMAGES) if folder else MemoryImages()
         self.catalogue = Catalogue(folder, self.arrays, timeout)
         self._turns = Turns(folder)
-        self._writer: tuple[int, int] | None = None
-        self._marked = self._changing = False
+        self._writer: tuple[int, int] | None = None  # the process and thread that have the turn
+        self._changing = False  # whether that thread is within a change
+        self._marked = False  # the mark, for a gallery in memory
         self._snapshot: Snapshot | None = None
         if folder is None:
             self.catalogue.commit(_new_settings(keep_images), tables.create())
@@ -95,6 +102,7 @@ class Store:
         return self.read(lambda state: state.settings)
 
     def snapshot(self, state: Tables) -> Snapshot:
+        """That of `state`. It is made from the last one, at the cost of what has changed since."""
         settings, last = state.settings, self._snapshot
         views = self.arrays.views(settings)
         if last is not None and last.settings == settings:
@@ -137,7 +145,7 @@ class Store:
             yield
             return
         wait = self.timeout if timeout is None else timeout
-        with self.steady() if self.read_only else self._turns.take(wait):
+        with self.unchanging() if self.read_only else self._turns.take(wait):
             try:
                 self._writer, self._changing = caller, False
                 if not self.read_only:
@@ -146,7 +154,7 @@ class Store:
             finally:
                 self._writer = None
 
-    def steady(self) -> AbstractContextManager[None]:
+    def unchanging(self) -> AbstractContextManager[None]:
         """Keep writers out, if this process may, without changing anything."""
         mine = self._writer == (os.getpid(), threading.get_ident())
         if mine or (self.path and not os.access(self.path, os.W_OK)):
@@ -182,6 +190,7 @@ class Store:
             self.images.erase(slots.tolist())
 
     def _prepare(self) -> None:
+        """At the start of a turn: upgrade an old format, and clear up after an earlier writer."""
         settings = self.settings
         self.arrays.require_whole(settings)
         if settings.format != FORMAT:
@@ -227,9 +236,11 @@ class Store:
         try:
             settings = self._first_settings()
         except DamagedGalleryError as error:
-            unborn = self.was_interrupted() and not (folder / folders.CATALOGUES[1]).exists()
-            used = any(folders.size(folder / name) > HEADER for name in folders.FILES)
-            if self.read_only or used or not (unborn or isinstance(error, BlankCatalogueError)):
+            # It is no damage if the gallery is new, or its creation was cut short.
+            cut_short = self.was_interrupted() and not (folder / folders.CATALOGUES[1]).exists()
+            is_new = cut_short or isinstance(error, BlankCatalogueError)
+            has_bits = any(folders.size(folder / name) > HEADER for name in folders.FILES)
+            if self.read_only or has_bits or not is_new:
                 raise self.located(error) from None
             settings = self._initialise(folder)
         self.catalogue.newest = settings
