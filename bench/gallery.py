@@ -7,7 +7,6 @@ Each step prints its figures beside their targets.
 """
 
 import argparse
-import functools
 import multiprocessing
 import os
 import resource
@@ -17,41 +16,20 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 from common import seconds
+from generated_register import ENCODER, SHAPE, people, spliced, strangers
 
 import irisdex
 from irisdex import Gallery, Templates, synthetic
 
 DISTINCT = 1_000_000  # larger galleries repeat these codes under other ids
-ENCODER, SHAPE = "irisdex-phase-2", (46, 256)
-DONORS = 150
 CHUNK = 50_000
 RUNS = 3  # the best counts: a virtual machine is slow to touch memory for the first time
 COMMAND = (sys.executable, "-m", "irisdex")
-
-
-def people(start, stop):
-    """Ids in no particular order, with two templates each."""
-    return [f"{at // 2 * 2654435761 % 10**10:010}" for at in range(start, stop)]
-
-
-@functools.cache
-def donors():
-    eyes = []
-    for identity in range(1, DONORS + 1):
-        with suppress(irisdex.NoIrisError):
-            eyes.append(irisdex.encode(synthetic.eye_image(identity), ENCODER))
-    return Templates.concatenate(eyes)
-
-
-def spliced(count, seed):
-    """Codes as smooth and as hidden as the encoder's own, which a search's speed depends on."""
-    codes = synthetic.splice(donors(), count + count // 50 + 10, seed=seed)
-    return codes[np.setdiff1d(np.arange(len(codes)), list(irisdex.flaws(codes)))[:count]]
 
 
 def megabytes(name, table="self/status"):
@@ -74,12 +52,6 @@ class Bench:
 
     def eye(self, capture):
         return irisdex.encode(synthetic.eye_image(0, capture), ENCODER)
-
-    def probes(self, count):
-        # Not the donors' eyes, which would each resemble many of the codes.
-        images = (synthetic.eye_image(1000 + at) for at in range(min(count, 30)))
-        eyes = Templates.concatenate(irisdex.encode(image, ENCODER) for image in images)
-        return eyes[np.arange(count) % len(eyes)]
 
     def prepare(self):
         """Make the inputs of the other steps."""
@@ -178,7 +150,7 @@ class Bench:
 
     def steady(self):
         """One probe's time while another process adds and removes people without a pause."""
-        probes = list(self.probes(300))
+        probes = list(strangers(300))
         for size in self.sizes:
             path = self.folder / f"gallery-{size}"
             with Gallery.open(path) as gallery:
@@ -198,7 +170,7 @@ class Bench:
     def waits(self):
         """The slowest change of another process during each long read."""
         path, copy = self.folder / f"gallery-{min(self.sizes)}", self.folder / "copy"
-        probes = self.probes(16)
+        probes = strangers(16)
         with Gallery.open(path) as gallery:
             reads = {
                 "nothing": lambda: time.sleep(2),
@@ -229,7 +201,7 @@ class Bench:
 
     def filters(self):
         """One probe among half of the people, beside one among all; and with one wide template."""
-        size, probes = min(self.count, max(self.sizes)), list(self.probes(60))
+        size, probes = min(self.count, max(self.sizes)), list(strangers(60))
         path = self.folder / f"gallery-{size}"
         with Gallery.open(path) as gallery:
 
@@ -260,7 +232,7 @@ class Bench:
 
     def cold(self):
         """The largest gallery, with the machine's free memory taken down to a quarter of it."""
-        path, probes = self.folder / f"gallery-{max(self.sizes)}", self.probes(22)
+        path, probes = self.folder / f"gallery-{max(self.sizes)}", strangers(22)
         for file in path.glob("*.bin"):
             with file.open("rb") as stream:
                 os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -300,7 +272,7 @@ class Bench:
 
     def calls(self):
         """What one `identify` call costs beside the search itself."""
-        probe = self.probes(1)
+        probe = strangers(1)
         in_memory = Gallery()
         in_memory.add(people(0, 100), self.codes()[:100])
         index = irisdex._core.Index(probe.shape, ENCODER)
