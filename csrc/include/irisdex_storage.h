@@ -90,6 +90,9 @@ IRISDEX_API irisdex_status irisdex_index_check(const irisdex_index *index, uint6
 /* The number of slots, vacant ones included; 0 for NULL. */
 IRISDEX_API uint64_t irisdex_index_slots(const irisdex_index *index);
 
+/* Writes the id in each of those slots, and 0 for a vacant one. Reads no template. */
+IRISDEX_API irisdex_status irisdex_index_ids(const irisdex_index *index, uint64_t *ids);
+
 /* The slots that the impostor model is fitted to: one a person, chosen by their
  * checksums. An index of several indexes' samples has the sample of their union. */
 IRISDEX_API irisdex_status irisdex_index_sample(const irisdex_index *index,

@@ -40,6 +40,10 @@ static void attached_arrays_answer_as_an_index_in_memory(void) {
     CHECK(irisdex_index_slots(attached) == PEOPLE);
     check_same_answers(attached, in_memory, &probes);
 
+    uint64_t ids[PEOPLE];
+    OK(irisdex_index_ids(attached, ids));
+    CHECK(memcmp(ids, people.ids, sizeof ids) == 0);
+
     uint64_t these[IRISDEX_SAMPLE], those[IRISDEX_SAMPLE];
     size_t count, other_count;
     OK(irisdex_index_sample(attached, these, &count));

@@ -141,4 +141,5 @@ cdef extern from "irisdex_storage.h" nogil:
     irisdex_status irisdex_index_check(const irisdex_index *index, uint64_t first, size_t count,
                                        uint8_t *states)
     uint64_t irisdex_index_slots(const irisdex_index *index)
+    irisdex_status irisdex_index_ids(const irisdex_index *index, uint64_t *ids)
     irisdex_status irisdex_index_sample(const irisdex_index *index, uint64_t *slots, size_t *count)

@@ -310,6 +310,19 @@ cdef class Index:
         check(status)
         return states
 
+    def ids(self):
+        cdef Buffer out
+        self.begin_reading()
+        try:
+            ids = np.empty(irisdex_index_slots(self.handle), np.uint64)
+            out = Buffer(ids)
+            with nogil:
+                status = irisdex_index_ids(self.handle, <uint64_t *>out.view.buf)
+        finally:
+            self.readers -= 1
+        check(status)
+        return ids
+
     def sample(self):
         cdef uint64_t[IRISDEX_SAMPLE] slots
         cdef size_t count

@@ -8,7 +8,7 @@ import pytest
 
 import irisdex
 from irisdex import DamagedGalleryError, Gallery, InputError, synthetic
-from irisdex.gallery.storage.tables import Tables
+from irisdex.gallery.storage.tables import Tables, crcs
 
 
 def named(results):
@@ -74,6 +74,7 @@ def test_where_compares_as_json_does(gallery, eyes):
 
 @pytest.mark.parametrize("few", [0, 4096])
 def test_filters_keep_up_with_changes(gallery, ids, eyes, monkeypatch, few):
+    monkeypatch.setattr("irisdex.gallery.searching.selections._SLOTS_A_LOOK_UP", few)
     monkeypatch.setattr("irisdex.gallery.searching.scanning._FEW_SLOTS", few)
     rng, sites = random.Random(1), dict.fromkeys(ids[:70])
     gallery.add(ids[:70], eyes[:70])
@@ -93,6 +94,47 @@ def test_filters_keep_up_with_changes(gallery, ids, eyes, monkeypatch, few):
         assert everyone(gallery, eyes[0], where={"site": "n"}) == sorted(north)
         assert everyone(gallery, eyes[0], among=chosen) == sorted(even)
         assert gallery.size(chosen, {"site": "n"}) == len(north & even)
+
+
+def test_each_new_condition_finds_whom_plain_python_does(gallery, ids, eyes):
+    rng, people, unused = random.Random(2), {}, iter(range(700))
+    values = [None, 0, 1, 2, "a", "b"]
+
+    def drawn():
+        return {name: rng.choice(values) for name in rng.sample("xyz", rng.randrange(4))}
+
+    for step in range(150):
+        id, choice = rng.choice(ids[:40]), rng.random()
+        if id not in people:
+            people[id] = drawn()
+            gallery.add(id, eyes[[next(unused), next(unused)]], attributes={id: people[id]})
+        elif choice < 0.3:
+            gallery.remove(id)
+            del people[id]
+        elif choice < 0.5:
+            gallery.rename(id, f"{id}-{step}")
+            people[f"{id}-{step}"] = people.pop(id)
+        else:
+            people[id] = drawn()
+            gallery.set_attributes({id: people[id]}, replace=True)
+        names = rng.sample("xyz", rng.randint(1, 2))
+        where = {name: [*rng.sample(values, 3), f"unique {step}"] for name in names}
+        due = [id for id, own in people.items() if all(own.get(n) in where[n] for n in where)]
+        assert everyone(gallery, eyes[0], where=where) == sorted(due)
+        some = rng.sample(sorted(people), len(people) // 2)
+        assert gallery.size(some, where) == 2 * len({*due} & {*some})
+    assert gallery.size(gallery.select()) == 2 * len(people)
+
+
+def test_another_value_of_an_attribute_reads_nobody_again(gallery, ids, eyes, monkeypatch):
+    sites = {id: {"site": at % 3} for at, id in enumerate(ids[:600])}
+    gallery.add(ids[:600], eyes[:600], attributes=sites)
+    assert gallery.size(where={"site": 0}) == 200
+    read = []
+    monkeypatch.setattr("irisdex.gallery.storage.tables.crcs", lambda r: read.extend(r) or crcs(r))
+    assert gallery.size(where={"site": [1, 2]}) == 400
+    assert gallery.size(ids[:300]) == 300
+    assert len(read) < 20  # the settings, once for each query
 
 
 def test_a_filter_reads_only_what_has_changed(gallery, ids, eyes, monkeypatch):

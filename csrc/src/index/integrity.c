@@ -147,6 +147,18 @@ irisdex_status irisdex_index_trust(irisdex_index *index) {
     return IRISDEX_OK;
 }
 
+irisdex_status irisdex_index_ids(const irisdex_index *index, uint64_t *ids) {
+    IX_REQUIRE(index && (ids || !index->view.slots));
+    for (uint64_t slot = 0; slot < index->view.slots; slot++) {
+        if (slot % IRISDEX_BLOCK == 0) {
+            IX_TRY(ix_verify_block(index, slot / IRISDEX_BLOCK, IX_ENTRIES_PART));
+        }
+        ix_entry entry = ix_entry_at(index, slot);
+        ids[slot] = ix_in_use(entry) ? entry.id : 0;
+    }
+    return IRISDEX_OK;
+}
+
 irisdex_status irisdex_index_check(const irisdex_index *index, uint64_t first, size_t count,
                                    uint8_t *states) {
     IX_REQUIRE(index && (states || !count));

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import closing
 from typing import Any
 
@@ -14,7 +13,7 @@ from irisdex.cli.options import search_options, where_option
 from irisdex.cli.output import Output, output_options
 from irisdex.cli.probes import require_anybody
 from irisdex.gallery import Duplicates, Pair
-from irisdex.gallery.attributes import check_where, test_for
+from irisdex.gallery.attributes import check_where, meets
 from irisdex.gallery.ledger import LOCAL, Ledger
 from irisdex.registrar import cases
 
@@ -79,9 +78,8 @@ def _among(
     """The pairs in which either person meets `where`, since a duplicate may be anywhere."""
     if (condition := check_where(where)) is None:
         return pairs
-    meets = test_for(condition)
     people = gallery.attributes_of([id for pair in pairs for id in (pair.first, pair.second)])
-    chosen = {id for id, attributes in people.items() if meets(json.dumps(attributes))}
+    chosen = {id for id, attributes in people.items() if meets(attributes, condition)}
     return [pair for pair in pairs if pair.first in chosen or pair.second in chosen]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -57,7 +57,9 @@ def to_json(id: str, attributes: Attributes) -> str:
 
 def merged(id: str, own: Attributes, into: str, theirs: Attributes, keep: str | None) -> Attributes:
     """The attributes of two ids as one person's. Where they differ, those of `keep` stand."""
-    clashes = [name for name in own if name in theirs and _key(own[name]) != _key(theirs[name])]
+    clashes = [
+        name for name in own if name in theirs and canonical(own[name]) != canonical(theirs[name])
+    ]
     if clashes and keep is None:
         name = clashes[0]
         raise InputError(
@@ -68,29 +70,29 @@ def merged(id: str, own: Attributes, into: str, theirs: Attributes, keep: str | 
 
 
 @lru_cache(256)
-def test_for(where: str) -> Callable[[str], bool]:
-    """Whether a person's attributes, as JSON, meet `where`. A missing one counts as null."""
-    wanted = {
-        name: set(map(_key, value if isinstance(value, list) else [value]))
+def wanted_by(where: str) -> dict[str, frozenset[str]]:
+    """For each name in `where`, the values that meet it, as `canonical` gives them."""
+    return {
+        name: frozenset(map(canonical, value if isinstance(value, list) else [value]))
         for name, value in json.loads(where).items()
     }
 
-    def test(text: str) -> bool:
-        attributes = json.loads(text)
-        return all(_key(attributes.get(name)) in values for name, values in wanted.items())
 
-    return test
+def meets(attributes: Attributes, where: str) -> bool:
+    """A missing attribute counts as null."""
+    wanted = wanted_by(where)
+    return all(canonical(attributes.get(name)) in values for name, values in wanted.items())
 
 
-def _key(value: Any) -> Hashable:
-    """Equal for equal JSON values: 1 is 1.0, but neither true nor "1"."""
-    if isinstance(value, bool):
-        return bool, value
+def canonical(value: Any) -> str:
+    """One text for equal JSON values: 1 is 1.0, but neither true nor "1"."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
     if isinstance(value, list):
-        return list, *map(_key, value)
+        return f"[{','.join(map(canonical, value))}]"
     if isinstance(value, dict):
-        return frozenset((name, _key(item)) for name, item in value.items())
-    return value  # type: ignore[no-any-return]
+        return f"{{{','.join(f'{name!r}:{canonical(value[name])}' for name in sorted(value))}}}"
+    return repr(value)
 
 
 def _checked(what: str, attributes: object) -> Attributes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -366,7 +366,7 @@ class Gallery(BaseGallery):
             return self._storage.settings.templates
         return self._searcher.bitmaps.current(among)[1].size
 
-    def _prepare(self, selection: Selection) -> set[str]:
+    def _prepare(self, selection: Selection) -> Container[str]:
         return self._searcher.bitmaps.start(selection)
 
     def _verify(self, id: str, probes: Templates, request: Request) -> Verification:

@@ -31,7 +31,6 @@ _T = TypeVar("_T")
 Hits = NDArray[np.void]  # of _core.MATCH
 Captures = dict[int, Capture]
 
-_ATTEMPTS = 8  # after so many, writers are kept out
 _MOST_PASSES = 6
 _MOST_CHANGES = 10 * ROWS_A_READ  # past this, it is quicker to start again
 _FEW_SLOTS = 4096  # are given to C as a list, and more as a bitmap
@@ -49,22 +48,6 @@ class Scope(NamedTuple):
     first: bool = True
 
 
-def retried(store: Store, attempt: Callable[[], _T | None]) -> _T:
-    """Repeat a lock-free `attempt` while a writer spoils it: it gives None, or finds damage."""
-    for _ in range(_ATTEMPTS):
-        before = store.catalogue.newest
-        try:
-            if (outcome := attempt()) is not None:
-                return outcome
-        except DamagedGalleryError as error:
-            if store.settings == before:
-                raise store.located(error) from None
-    with store.unchanging():
-        while (outcome := attempt()) is None:
-            pass
-        return outcome
-
-
 def of_person(store: Store, id: str, job: Callable[[Snapshot, list[CaptureRow]], _T]) -> _T:
     """Run `job` on one person's captures, all of one state."""
 
@@ -74,7 +57,7 @@ def of_person(store: Store, id: str, job: Callable[[Snapshot, list[CaptureRow]],
         changed = store.read(lambda state: state.changed(snapshot.settings))
         return None if occur(slots_of(rows), changed).any() else outcome
 
-    return retried(store, attempt)
+    return reading.retried(store, attempt)
 
 
 def pairs(
@@ -97,7 +80,7 @@ def pairs(
         _require_owners(snapshot.settings, rows_of(found), captures)
         return found, captures
 
-    return retried(store, attempt)
+    return reading.retried(store, attempt)
 
 
 class Scan:
@@ -119,7 +102,7 @@ class Scan:
 
     def run(self) -> tuple[_core.Found, Captures]:
         """The answer, which may hold more than `k` people a probe, and its slots' captures."""
-        return retried(self._store, self._attempt)
+        return reading.retried(self._store, self._attempt)
 
     def _attempt(self) -> tuple[_core.Found, Captures] | None:
         scope = self._first_scope()

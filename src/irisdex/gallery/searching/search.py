@@ -52,7 +52,7 @@ class Searcher:
             options = _options(settings, request, None, threshold=None)
             return settings, _index(snapshot, None).threshold(options)
 
-        return scanning.retried(self.store, attempt)
+        return reading.retried(self.store, attempt)
 
     def model(self) -> ImpostorModel:
         def attempt() -> ImpostorModel:
@@ -60,7 +60,7 @@ class Searcher:
             max_shift = None if snapshot.settings.shape is None else snapshot.settings.max_shift
             return ImpostorModel(_index(snapshot, None).model(), max_shift)
 
-        return scanning.retried(self.store, attempt)
+        return reading.retried(self.store, attempt)
 
     def sample(self) -> Templates | None:
         def read(slots: Slots, state: Tables) -> Templates | None:
@@ -77,7 +77,7 @@ class Searcher:
             templates = self.store.read(partial(read, slots))
             return None if templates is None else [templates]
 
-        return next(iter(scanning.retried(self.store, attempt)), None)
+        return next(iter(reading.retried(self.store, attempt)), None)
 
     def identify(
         self, probes: Templates, request: Request, wanted: Wanted, among: Selection | None

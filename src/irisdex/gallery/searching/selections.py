@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache, reduce
+from itertools import compress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,11 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex.gallery import attributes
+from irisdex.gallery.ids import keys_of
+from irisdex.gallery.searching.columns import Columns, Flags
 from irisdex.gallery.storage import reading
 from irisdex.gallery.storage.settings import Settings
-from irisdex.gallery.storage.slots import NO_SLOTS, Slots, slots_of
+from irisdex.gallery.storage.slots import NO_SLOTS, Slots, occur, slots_of
 from irisdex.gallery.storage.store import Snapshot, Store
 from irisdex.gallery.storage.tables import CaptureRow, Tables
+
+_SLOTS_A_LOOK_UP = 500  # a pass over the index gets through so many in the time of one look-up
 
 
 class Selection:
@@ -52,11 +57,12 @@ class Selection:
         if self.ids is not None:
             rows = [row for row in rows if row.id in self.ids]
         if self.conditions and rows:
-            found = state.attributes([row.id for row in rows])
-            texts = [found[row.id].json if row.id in found else "{}" for row in rows]
-            tests = list(map(attributes.test_for, self.conditions))
-            passing = {text for text in set(texts) if all(test(text) for test in tests)}
-            rows = [row for row, text in zip(rows, texts, strict=True) if text in passing]
+            people = reading.attributes_of_owners(state, rows)
+            rows = [
+                row
+                for row, own in zip(rows, people, strict=True)
+                if all(attributes.meets(own, where) for where in self.conditions)
+            ]
         return rows
 
 
@@ -66,6 +72,12 @@ class Bitmap(NamedTuple):
     settings: Settings
     words: NDArray[np.uint64]
     size: int
+
+    @classmethod
+    def of(cls, flags: Flags) -> Bitmap:
+        whole_words = np.pad(flags.chosen, (0, -len(flags.chosen) % 64))
+        words = np.packbits(whole_words, bitorder="little").view(np.uint64)
+        return cls(flags.settings, words, int(np.count_nonzero(flags.chosen)))
 
     def slots(self) -> Slots:
         at = np.flatnonzero(self.words)
@@ -78,39 +90,56 @@ class Bitmaps:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._columns = Columns(store)
         self._latest = WeakKeyDictionary[Selection, Bitmap]()
 
-    def start(self, selection: Selection) -> set[str]:
-        """Find a selection of ids by looking them up. Returns those that are enrolled."""
-        assert selection.ids is not None
-        before = self._store.settings
-        rows = reading.captures_of(self._store, list(selection.ids), confirm=False)
-        slots = slots_of(rows)
-        if selection.conditions:
-            self._update(selection, Bitmap(before, NO_SLOTS, 0), slots)
-        else:
-            self._latest[selection] = Bitmap(before, _with_bits(NO_SLOTS, slots, slots), len(rows))
-        return {row.id for row in rows}
+    def start(self, selection: Selection) -> Container[str]:
+        """Find a selection's slots. Returns those of its ids that are enrolled."""
+        ids, before = list(selection.ids or ()), self._store.settings
+        if selection.ids is not None and len(ids) * _SLOTS_A_LOOK_UP <= before.slots:
+            rows = reading.captures_of(self._store, ids, confirm=False)
+            self._update(selection, Bitmap(before, NO_SLOTS, 0), slots_of(rows))
+            return {row.id for row in rows}
+
+        flags = [each for where in selection.conditions for each in self._columns.meeting(where)]
+        enrolled: Container[str] = ()
+        if selection.ids is not None:
+            owned, absent = self._owned_by(ids)
+            flags.append(owned)
+            enrolled = selection.ids - absent
+        elif not flags:
+            settings, owners = reading.keys_by_slot(self._store)
+            flags.append(Flags(settings, owners != reading.VACANT))
+        self._latest[selection] = Bitmap.of(reduce(Flags.both, flags))
+        return enrolled
 
     def current(self, selection: Selection) -> tuple[Snapshot, Bitmap]:
-        if selection.ids is not None and selection not in self._latest:
+        if selection not in self._latest:
             self.start(selection)
-        return self._update(selection, self._latest.get(selection), NO_SLOTS)
+        return self._update(selection, self._latest[selection], NO_SLOTS)
 
-    def _update(
-        self, selection: Selection, last: Bitmap | None, slots: Slots
-    ) -> tuple[Snapshot, Bitmap]:
+    def _owned_by(self, ids: Sequence[str]) -> tuple[Flags, set[str]]:
+        """These people's slots, in one pass over the index; and those who are not enrolled."""
+        settings, owners = reading.keys_by_slot(self._store)
+        keys = keys_of(ids, settings.salt)
+        chosen = occur(owners, np.sort(keys))
+        unseen = list(compress(ids, ~occur(keys, np.sort(owners[chosen]))))
+        # A writer may have moved them meanwhile.
+        moved = {row.id for row in reading.captures_of(self._store, unseen, confirm=False)}
+        return Flags(settings, chosen), set(unseen) - moved
+
+    def _update(self, selection: Selection, last: Bitmap, slots: Slots) -> tuple[Snapshot, Bitmap]:
         def query(state: Tables, some: Slots) -> tuple[Snapshot, Slots]:
             chosen = selection.choose(state, state.in_slots(some)) if len(some) else ()
             return self._store.snapshot(state), slots_of(chosen)
 
-        words = last.words if last else NO_SLOTS
-        for _, some, answer in reading.follow(self._store, query, last and last.settings, slots):
+        words = last.words
+        for _, some, answer in reading.follow(self._store, query, last.settings, slots):
             snapshot, chosen = answer
             words = _with_bits(words, some, chosen)
         if missing := max(-(-snapshot.settings.slots // 64) - len(words), 0):
             words = np.pad(words, (0, missing))
-        size = last.size if last and words is last.words else int(np.bitwise_count(words).sum())
+        size = last.size if words is last.words else int(np.bitwise_count(words).sum())
         bitmap = self._latest[selection] = Bitmap(snapshot.settings, words, size)
         return snapshot, bitmap
 

@@ -51,6 +51,9 @@ class Format1Tables(Tables):
         entries = np.concatenate(filed)
         return self.in_slots(entries[np.isin(entries >> np.uint64(32), wanted)] % 2**32)
 
+    def are_indexed(self, rows: Sequence[CaptureRow]) -> bool:
+        return set(rows) <= set(self.with_tags(sorted({row.tag for row in rows})))
+
     def tags_from(self, first: int, count: int) -> list[int]:
         entries = self._arrays.entries(self.settings)
         tags = distinct(np.delete(entries["key"], self.vacant().astype(np.intp)) >> np.uint64(32))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import json
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from irisdex import _core
 from irisdex.errors import DamagedGalleryError, GalleryError
+from irisdex.gallery.ids import Keys
 from irisdex.gallery.results import Batch
 from irisdex.gallery.storage.arrays import CODES, MASKS
 from irisdex.gallery.storage.settings import Settings
@@ -27,6 +29,8 @@ _T = TypeVar("_T")
 _Sliced = TypeVar("_Sliced", bound=Sequence[Any] | Slots)
 
 IMAGES_A_READ = 64
+VACANT = 0  # in place of a key
+_ATTEMPTS = 8  # after so many, writers are kept out
 _BITS_A_READ = ROWS_A_READ * 20 * 512
 
 
@@ -56,6 +60,32 @@ def step_for(settings: Settings, images: bool = False) -> int:
     return min(_BITS_A_READ // math.prod(settings.shape or (1, 1)), most)
 
 
+def retried(store: Store, attempt: Callable[[], _T | None]) -> _T:
+    """Repeat a lock-free `attempt` while a writer spoils it: it gives None, or finds damage."""
+    for _ in range(_ATTEMPTS):
+        before = store.catalogue.newest
+        try:
+            if (outcome := attempt()) is not None:
+                return outcome
+        except DamagedGalleryError as error:
+            if store.settings == before:
+                raise store.located(error) from None
+    with store.unchanging():
+        while (outcome := attempt()) is None:
+            pass
+        return outcome
+
+
+def keys_by_slot(store: Store) -> tuple[Settings, Keys]:
+    """The key of each slot's owner, or VACANT. It holds for those unchanged since that state."""
+
+    def attempt() -> tuple[Settings, Keys]:
+        snapshot = store.read(store.snapshot)
+        return snapshot.settings, NO_SLOTS if snapshot.index is None else snapshot.index.ids()
+
+    return retried(store, attempt)
+
+
 def captures_of(store: Store, ids: Sequence[str], *, confirm: bool = True) -> list[CaptureRow]:
     """Of those of `ids` that are enrolled. `confirm` asks both copies of the catalogue."""
     rows = []
@@ -69,6 +99,23 @@ def attributes_of(store: Store, ids: Sequence[str]) -> dict[str, AttributesRow]:
     for some in pieces(ids):
         rows |= store.read(lambda state: state.attributes(some), by_id=True)  # noqa: B023
     return rows
+
+
+def attributes_of_owners(state: Tables, rows: Sequence[CaptureRow]) -> list[dict[str, Any]]:
+    found = state.attributes([row.id for row in rows])
+    return [json.loads(found[row.id].json) if row.id in found else {} for row in rows]
+
+
+def all_attributes(store: Store, last: int) -> Iterator[list[AttributesRow]]:
+    """The rows up to number `last` that are not blank, a few at a time."""
+    after = 0
+
+    def read(state: Tables) -> list[AttributesRow]:
+        return state.attribute_rows(after, last, ROWS_A_READ)
+
+    while after < last and (rows := store.read(read)):
+        yield rows
+        after = rows[-1].number
 
 
 def erasures(store: Store) -> list[Erasure]:

@@ -126,6 +126,15 @@ class Tables:
         wanted, rows = set(ids), self._where("* FROM attributes", "tag", self._tags(ids))
         return {row.id: row for row in map(AttributesRow._make, verified(rows)) if row.id in wanted}
 
+    def attribute_rows(self, after: int, last: int, most: int) -> list[AttributesRow]:
+        """The first of a range of rows that are not blank."""
+        query = (
+            "SELECT * FROM attributes WHERE number > ? AND number <= ? AND +crc NOT NULL "
+            "ORDER BY number LIMIT ?"
+        )
+        rows = self.sqlite.execute(query, (after, last, most)).fetchall()
+        return list(map(AttributesRow._make, verified(rows)))
+
     def erasures(self, after: int, last: int) -> list[Erasure]:
         query = "SELECT * FROM erasures WHERE number > ? AND number <= ?"
         rows = verified(self.sqlite.execute(query, (after, last)).fetchall())
@@ -183,14 +192,21 @@ class Tables:
             if verdict != "ok":
                 raise DamagedGalleryError(f"damaged: {' '.join(verdict.split())}")
 
+    def are_indexed(self, rows: Sequence[CaptureRow]) -> bool:
+        """Whether a look-up by id finds these rows, and under their tags only whole rows."""
+        tags = sorted({row.tag for row in rows})
+        filed = set(self._where("tag, number FROM captures", "tag", tags))
+        own = {(row.tag, row.number) for row in rows}
+        others = self._captures("number", [number for _, number in filed - own])
+        return filed == own | {(row.tag, row.number) for row in others}
+
     def audit_records(self, numbers: range) -> None:
         """Check the attributes and the erasures that follow each of these numbers."""
         if numbers.start < (last := min(numbers.stop, self.settings.last_erasure)):
             self.erasures(numbers.start, last)
         if numbers.start < self.settings.last_attributes:
-            query = "SELECT * FROM attributes WHERE number > ? AND number <= ? AND +crc NOT NULL"
-            rows = verified(self.sqlite.execute(query, (numbers.start, numbers.stop)).fetchall())
-            if set(self.attributes([row[2] for row in rows]).values()) != set(rows):
+            rows = self.attribute_rows(numbers.start, numbers.stop, len(numbers))
+            if set(self.attributes([row.id for row in rows]).values()) != set(rows):
                 raise DamagedGalleryError("its index of attributes is damaged")
 
     def _read_settings(self) -> Settings:

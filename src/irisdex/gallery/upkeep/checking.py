@@ -97,6 +97,6 @@ def _catalogue_problems(store: Store, settings: Settings) -> Iterator[str]:
 
 def _audit_rows(numbers: range, state: Tables) -> None:
     rows = state.in_slots(np.array(numbers, np.uint64))
-    if not set(rows) <= set(state.with_tags(sorted({row.tag for row in rows}))):
+    if not state.are_indexed(rows):
         raise DamagedGalleryError("its index of ids is damaged")
     state.audit_records(numbers)
