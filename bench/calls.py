@@ -3,8 +3,8 @@
     python bench/calls.py FOLDER [--sizes 1000 500000] [--only TEXT]
 
 The galleries are of generated people, on disk. FOLDER needs room for four copies of the largest.
-Each call is timed on a gallery just opened, and then again. `duplicates` gets one block of rows,
-and the `dedupe` command at most 20,000 templates, since their work grows with the square.
+Each call is timed on a gallery just opened, and then again. Spliced codes resemble one another, so
+the calls for duplicates get independent ones; and at most 20,000, as their work grows by the square.
 """
 
 import argparse
@@ -17,13 +17,13 @@ from pathlib import Path
 
 import numpy as np
 from common import seconds, table
-from generated_register import people, spliced, strangers
+from generated_register import eyes, people, spliced, strangers
 from PIL import Image
 
 import irisdex
 from irisdex import Gallery, synthetic
 
-CHUNK, SITES, ROWS, MOST_TO_DEDUPE = 50_000, 10, range(512), 20_000
+CHUNK, SITES, MOST_TO_DEDUPE = 50_000, 10, 20_000
 
 
 def build(path, size):
@@ -50,6 +50,9 @@ class Inputs:
         self.names = (f"new {at}" for at in itertools.count())
         self.templates = iter(spliced(100, seed=10**8))
         self.scratch.mkdir()
+        self.to_dedupe, count = folder / "to dedupe", min(size, MOST_TO_DEDUPE)
+        with Gallery.create(self.to_dedupe) as gallery:
+            gallery.add(people(0, count), synthetic.codes(count))
 
     def new_path(self, suffix=""):
         return self.scratch / f"{next(self.names)}{suffix}"
@@ -63,7 +66,7 @@ def gallery_calls(given):
     someone, some, half = given.everyone[0], given.everyone[:100], given.everyone[::2]
     probe, probes, north = given.probes[0], given.probes, {"site": "site 1"}
     ids, names, templates = given.ids, given.names, given.templates
-    newcomers = iter([spliced(200, seed=10**9), spliced(200, seed=2 * 10**9)])
+    newcomers = iter([eyes(2000, 100), eyes(3000, 100)])
     return {
         "len": len,
         "in": lambda g: someone in g,
@@ -100,13 +103,11 @@ def gallery_calls(given):
         "candidates, 1000": lambda g: g.candidates(probe, k=1000),
         "candidates, fused": lambda g: g.candidates(probes[:2], fuse=True),
         "verify": lambda g: g.verify(someone, probe),
-        "duplicates, 512 rows": lambda g: g.duplicates(slots=ROWS, flips=False),
-        "duplicates, with flips": lambda g: g.duplicates(slots=ROWS),
         "add": lambda g: g.add(next(names), next(templates)),
         "enroll": lambda g: g.enroll(next(names), next(templates)),
         "enroll, checked": lambda g: g.enroll(next(names), next(templates), check_duplicates=True),
-        "enroll 200, checked": lambda g: g.enroll(
-            [next(names) for _ in range(200)], next(newcomers), check_duplicates=True
+        "enroll 100, checked": lambda g: g.enroll(
+            [next(names) for _ in range(100)], next(newcomers), check_duplicates=True
         ),
         "set_attributes": lambda g: g.set_attributes({next(ids): {"seen": True}}),
         "rename": lambda g: g.rename(next(ids), next(names)),
@@ -119,6 +120,16 @@ def gallery_calls(given):
         "backup": lambda g: g.backup(given.new_path()),
         "export": lambda g: g.export(given.new_path(".npz")),
         "export_index": lambda g: g.export_index(given.new_path(".index")),
+    }
+
+
+def duplicate_calls():
+    other = Gallery()
+    other.add(people(0, 1000), synthetic.codes(1000, seed=1))
+    return {
+        "duplicates": lambda g: g.duplicates(),
+        "duplicates, no flips": lambda g: g.duplicates(flips=False),
+        "duplicates_with 1,000": lambda g: g.duplicates_with(other),
     }
 
 
@@ -141,8 +152,7 @@ def template_calls(given, size):
 
 def commands(given, size):
     gallery, image, someone, ids = given.path, given.image, given.everyone[0], given.ids
-    small, copy = gallery.with_name("to dedupe"), gallery.with_name("backup")
-    build(small, min(size, MOST_TO_DEDUPE))
+    copy = gallery.with_name("backup")
     return {
         "--help": ["--help"],
         "config": ["config", "--libs"],
@@ -157,7 +167,7 @@ def commands(given, size):
         "identify --where": ["identify", gallery, image, "--where", "site=site 1"],
         "candidates": ["candidates", gallery, image],
         "verify": ["verify", gallery, someone, image],
-        "dedupe": ["dedupe", small],
+        "dedupe": ["dedupe", given.to_dedupe],
         "enroll": ["enroll", gallery, image, "--id", "newcomer", "--check-duplicates"],
         "attributes": ["attributes", gallery, next(ids), "seen=yes"],
         "rename": ["rename", gallery, next(ids), "renamed"],
@@ -179,18 +189,19 @@ def measure(folder, size, only):
     """Yield each call's name and its times, in seconds."""
     given = Inputs(folder, size)
     build(given.path, size)
-    for name, call in gallery_calls(given).items():
-        if only in name:
-            with Gallery.open(given.path) as gallery:
-                yield name, (seconds(call, gallery), seconds(call, gallery))
-            given.clear()
+    for path, calls in ((given.path, gallery_calls(given)), (given.to_dedupe, duplicate_calls())):
+        for name, call in calls.items():
+            if only in name:
+                with Gallery.open(path) as gallery:
+                    yield name, (seconds(call, gallery), seconds(call, gallery))
+                given.clear()
     for name, call in template_calls(given, size).items():
         if only in name:
             yield name, (seconds(call), seconds(call))
     for name, arguments in commands(given, size).items():
         if only in f"irisdex {name}":
             command = [sys.executable, "-m", "irisdex", *map(str, arguments)]
-            taken = seconds(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+            taken = seconds(subprocess.run, command, check=True, capture_output=True)
             yield f"irisdex {name}", (taken,)
             given.clear()
 

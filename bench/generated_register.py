@@ -1,6 +1,7 @@
 """A register of generated people, for the benchmarks that need no real eyes."""
 
 import functools
+import itertools
 from contextlib import suppress
 
 import numpy as np
@@ -18,22 +19,22 @@ def people(start, stop):
 
 
 @functools.cache
-def donors():
-    eyes = []
-    for identity in range(1, DONORS + 1):
+def eyes(first, count):
+    """The templates of so many generated eyes, passing over any that the encoder refuses."""
+    found = []
+    for identity in itertools.count(first):
         with suppress(irisdex.NoIrisError):
-            eyes.append(irisdex.encode(synthetic.eye_image(identity), ENCODER))
-    return Templates.concatenate(eyes)
+            found.append(irisdex.encode(synthetic.eye_image(identity), ENCODER))
+        if len(found) == count:
+            return Templates.concatenate(found)
 
 
 def spliced(count, seed):
     """Codes as smooth and as hidden as the encoder's own, which a search's speed depends on."""
-    codes = synthetic.splice(donors(), count + count // 50 + 10, seed=seed)
+    codes = synthetic.splice(eyes(1, DONORS), count + count // 50 + 10, seed=seed)
     return codes[np.setdiff1d(np.arange(len(codes)), list(irisdex.flaws(codes)))[:count]]
 
 
 def strangers(count):
     """Probes of other eyes than the donors', which would each resemble many of the codes."""
-    images = (synthetic.eye_image(1000 + at) for at in range(min(count, 30)))
-    eyes = Templates.concatenate(irisdex.encode(image, ENCODER) for image in images)
-    return eyes[np.arange(count) % len(eyes)]
+    return eyes(1000, 30)[np.arange(count) % 30]

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irisdex import _core, flips
-from irisdex.gallery.request import Request, stage
+from irisdex.gallery.request import Progress, Request, stage
 from irisdex.gallery.results import Capture, Duplicates
 from irisdex.gallery.searching import answers, scanning
 from irisdex.gallery.searching.search import Searcher, require_kind
@@ -61,11 +61,10 @@ def find_pairs(
         progress = stage(request.progress, done, own, total)
         for number, variant in enumerate((None, *variants)):
             share = stage(progress, number * own, own, (1 + len(variants)) * own)
-            run.request = request._replace(progress=share)
             if variant is None and other is None:
-                parts.append(run.among_stored(step))
+                parts.append(run.among_stored(step, share))
             elif people is not None:
-                parts.append(run.as_probes(people, variant, step))
+                parts.append(run.as_probes(people, variant, step, share))
             if share:
                 share(1, 1)
         done += own
@@ -114,21 +113,27 @@ class _Run:
 
     def __init__(self, searched: Store, source: Store, request: Request, variants: int) -> None:
         self._searched, self._within = searched, source is searched
-        self._variants = variants
-        self.request = request
+        self._request, self._variants = request, variants
 
-    def among_stored(self, slots: range) -> Duplicates:
+    def among_stored(self, slots: range, progress: Progress | None) -> Duplicates:
         def search(snapshot: Snapshot) -> _core.Found:
             assert snapshot.index is not None
             self._searched.arrays.read_ahead(True)
-            return snapshot.index.duplicates(slots.start, len(slots), self.request.options(None))
+            options = self._request.options(None, progress=progress)
+            return snapshot.index.duplicates(slots.start, len(slots), options)
 
         found, captures = scanning.pairs(self._searched, search, ("probe", "slot"))
         return answers.duplicates_of(found, captures, captures)
 
-    def as_probes(self, people: _People, variant: flips.Variant | None, slots: range) -> Duplicates:
+    def as_probes(
+        self,
+        people: _People,
+        variant: flips.Variant | None,
+        slots: range,
+        progress: Progress | None,
+    ) -> Duplicates:
         probes = people.templates if variant is None else variant(people.templates)
-        pairs = self.request.comparisons or 1
+        pairs = self._request.comparisons or 1
         if variant is not None:
             pairs *= self._variants / flips.SHARE_OF_ERRORS
 
@@ -136,7 +141,9 @@ class _Run:
             assert snapshot.index is not None
             require_kind(snapshot.settings, probes)
             later = _from_block_on(slots.start, snapshot.settings.slots) if self._within else None
-            options = self.request.options(None, groups=people.groups, pairs=pairs, selection=later)
+            options = self._request.options(
+                None, groups=people.groups, pairs=pairs, selection=later, progress=progress
+            )
             return snapshot.index.search(probes, options)
 
         found, captures = scanning.pairs(self._searched, search, ("slot",))
