@@ -4,7 +4,7 @@
 
 The galleries are of generated people, on disk. FOLDER needs room for four copies of the largest.
 Each call is timed on a gallery just opened, and then again. Spliced codes resemble one another, so
-the calls for duplicates get independent ones; and at most 20,000, as their work grows by the square.
+the calls for duplicates get independent ones, and at most 20,000 of them.
 """
 
 import argparse
