@@ -118,12 +118,32 @@ def headline(data, targets):
 def duplicates(data, targets):
     """The members' rows of the triangle. Distractors that share a donor resemble one another."""
     population = Population.of(data)
-    gallery, rows = population.gallery(MILLION), len(population.members.people)
-    options = {"slots": range(rows), "threads": 1}
+    returning = population.probes.only(population.is_member).only(slice(200))
+    again = [f"{person} again {at}" for at, person in enumerate(returning.people)]
+    rows, size = len(population.members.people), MILLION - len(again)
+    gallery, members = population.gallery(size), population.gallery(rows)
+    for each in (gallery, members):
+        each.add(again, returning.templates)
+    options = {"slots": range(rows), "threads": 1, "flips": False}
     pairs = rows * (MILLION - rows / 2)
-    plain = min(seconds(gallery.duplicates, flips=False, **options) for _ in range(ROUNDS))
-    targets.show("pairs a second, one thread", pairs / plain / 1e9, 1.2, unit="bn")
-    targets.show("with flips, over without", seconds(gallery.duplicates, **options) / plain)
+    rates = in_turns(
+        {
+            "NumKong": NumKong().rate,
+            "plain": lambda: pairs / seconds(gallery.duplicates, **options),
+            "flips": lambda: pairs / seconds(gallery.duplicates, **options | {"flips": True}),
+        }
+    )
+
+    def count(found):
+        right = sum(pair.second.startswith(f"{pair.first} again") for pair in found)
+        return f"{right} of {len(again)} found, {len(found) - right} wrong"
+
+    found = count(gallery.duplicates(**options))
+    targets.show("pairs a second, one thread", rates["plain"] / 1e9, 1.2, unit="bn", note=found)
+    targets.show("times NumKong", rates["plain"] / rates["NumKong"])
+    targets.show("time with flips, over without", rates["plain"] / rates["flips"])
+    whole = {"model": gallery.model(), "comparisons": MILLION**2 / 2}
+    print("an exact search:", count(members.duplicates(method="exact", **whole, **options)))
 
 
 def thresholds(data, targets):
