@@ -63,6 +63,22 @@ def test_strength_sorts_pairs_into_matches_possible_ones_and_the_rest(gallery, e
     assert [row[0].strength for row in results if row] == strengths[matches].tolist()
 
 
+@pytest.mark.parametrize("rate", [1e-5, 1e-10, 1e-16])
+@pytest.mark.parametrize("kind", ["smooth", "white"])
+def test_no_pair_that_is_strong_enough_is_passed_over_for_its_score(eyes, kind, rate):
+    """White codes have the narrowest impostor scores, and so match at the highest."""
+    if kind == "white":
+        eyes = Templates(np.random.default_rng(0).random(eyes.codes.shape) < 0.5)
+    gallery = Gallery()
+    gallery.add([str(n) for n in range(len(eyes))], eyes)
+    probes = synthetic.recapture(eyes[:200], distance=np.linspace(0.25, 0.45, 200))
+    rates = {"false_match_rate": rate, "false_identification_rate": 1}
+    results = gallery.identify(probes, method="exact", **rates)
+    due = [strength(gallery, probes[n], eyes[n]) >= results.strength for n in range(200)]
+    assert 10 < sum(due) < 190
+    assert [str(n) in [match.id for match in results[n]] for n in range(200)] == due
+
+
 def test_strangers_bring_no_match_and_few_possible_ones(gallery):
     results = gallery.identify(synthetic.codes(1000, seed=1))
     assert not any(results)

@@ -145,6 +145,12 @@ double ix_model_quantile(const ix_model *model, double share, uint32_t max_shift
     return highest_score(&without_margin, &(ix_group){1, model->typical}, 1, share, max_shift);
 }
 
+double ix_highest_score_with(const ix_model *model, double strength, uint32_t max_shift) {
+    /* No pair's curve has a lower centre, spread or tail. */
+    ix_curve narrowest = {0, model->least_spread, fmin(model->masked.tail, model->unmasked.tail)};
+    return highest_score(model, &(ix_group){1, narrowest}, 1, pow(10, -strength), max_shift);
+}
+
 double ix_allowed_rate(const irisdex_options *options, double comparisons) {
     return fmin(options->false_match_rate,
                 options->false_identification_rate / fmax(comparisons, 1));

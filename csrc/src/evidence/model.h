@@ -94,6 +94,9 @@ irisdex_status ix_model_threshold(const ix_model *model, double rate, uint32_t m
 /* The score that this share of impostors reach. It steers searches, and promises nothing. */
 double ix_model_quantile(const ix_model *model, double share, uint32_t max_shift);
 
+/* No pair with a higher score gets this strength from its score, whatever its two codes. */
+double ix_highest_score_with(const ix_model *model, double strength, uint32_t max_shift);
+
 /* The chance of a false match that the options allow each of so many comparisons. */
 double ix_allowed_rate(const irisdex_options *options, double comparisons);
 

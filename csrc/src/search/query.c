@@ -32,7 +32,11 @@ static double weighed_cutoff(const ix_query *query) {
     const ix_judge *judge = &query->request->judge;
     if (query->request->rule == IX_BY_THRESHOLD) return CLOSED;
     double share = fmin(10 * pow(10, -query->levels.lead), 1);
-    return fmax(judge->gate, ix_model_quantile(&judge->model, share, query->probe.max_shift));
+    uint32_t max_shift = query->probe.max_shift;
+    double cutoff = fmax(judge->gate, ix_model_quantile(&judge->model, share, max_shift));
+    if (judge->model.encoder != IX_FOREIGN || query->request->rule == IX_BY_RANK) return cutoff;
+    /* Foreign codes have only their score. Strengths are rounded, so leave a little room. */
+    return fmin(cutoff, ix_highest_score_with(&judge->model, query->levels.lead - 0.01, max_shift));
 }
 
 static double closest_cutoff(const ix_request *request) {

@@ -18,6 +18,10 @@
 #define PLANNING_TIME 300e3
 #define USUAL_SLOT_TIME 3.0
 
+/* A search for duplicates may take as long as so many searches for one probe. Beyond that it gets
+ * the funnel of a larger gallery. */
+#define LONG_JOB 1e4
+
 #define EASY_THRESHOLD 0.405 /* below it, nearly every plan is worth following */
 #define WIDEST_FUNNEL 0.1    /* share of finalists */
 #define USUAL_LIST 50        /* a shorter one has much the same funnel */
@@ -170,7 +174,8 @@ static void size_funnel(scan *all) {
     } else {
         /* That of a single probe, so that the groups in a batch do not matter. */
         double strength = -log10(ix_allowed_rate(&request->options, request->comparisons));
-        all->funnel = ix_funnel_for(model, request->population, strength, 0);
+        double size = fmax(request->population, request->comparisons / LONG_JOB);
+        all->funnel = ix_funnel_for(model, size, strength, 0);
         all->funnel_cutoff =
             ix_model_quantile(model, all->funnel.scored, (uint32_t)request->options.max_shift);
     }
