@@ -1,12 +1,12 @@
 """How a sharded gallery's searches scale from one worker to two, on this machine.
 
-    python bench/cluster.py build FOLDER     # 5.6 GB for the default 2,000,000 templates
+    python bench/cluster.py build FOLDER     # 6.8 GB for the default 2,000,000 templates
     python bench/cluster.py run FOLDER
     python bench/cluster.py latency          # one probe, beside the shards' own time
 
-Distractors are spliced from the real codes in IRISDEX_DATA, or generated if that is unset. The
-exit status of `run` is 1 if two workers reach less than 1.7 times one, and that of `latency` if
-the cluster adds more than 5 ms.
+The templates are those of bench/search.py: of the images in IRISDEX_DATA, or generated if that is
+unset. The exit status of `run` is 1 if two workers reach less than 1.7 times one, and that of
+`latency` if the cluster adds more than 5 ms.
 """
 
 import os
@@ -20,9 +20,9 @@ from pathlib import Path
 import click
 from common import seconds
 from distributed import Client, LocalCluster
+from search_setup import Labelled, Population
 
 import irisdex
-from irisdex import synthetic
 from irisdex.cluster import ShardedGallery
 
 TARGET, MOST_ADDED_SECONDS = 1.7, 0.005
@@ -45,14 +45,7 @@ def cluster(workers):
         yield client
 
 
-def real_codes():
-    """Donors, people to enrol, and probes of those people and of strangers."""
-    if data := os.environ.get("IRISDEX_DATA"):
-        codes = irisdex.load(Path(data, "codes", "iitd-lg.npz"))
-        others = codes[len(codes) // 2 + 10 :]
-        return codes[: len(codes) // 2], others[::10], others[1::2][:256]
-    codes = synthetic.codes(2048)
-    return codes[:1024], codes[1024:1280], synthetic.recapture(codes[1152:1408])
+cache_option = click.option("--cache", type=Path, help="A folder to keep the images' templates in.")
 
 
 @click.group(help=__doc__)
@@ -63,14 +56,11 @@ def main():
 @main.command()
 @click.argument("folder")
 @click.option("--templates", default=2_000_000)
-def build(folder, templates):
-    donors, members, _ = real_codes()
-    with cluster(2) as client:
-        gallery = ShardedGallery.create(folder, shards=2, client=client)
-        gallery.add(members.names or [f"member {at}" for at in range(len(members))], members)
-        for start in range(len(members), templates, 100_000):
-            batch = synthetic.splice(donors, min(100_000, templates - start), seed=start)
-            gallery.enroll([str(start + at) for at in range(len(batch))], batch)
+@cache_option
+def build(folder, templates, cache):
+    population = Population.of(Labelled.of(None, cache))
+    with cluster(2) as client, ShardedGallery.create(folder, shards=2, client=client) as gallery:
+        population.grow(gallery, templates)
 
 
 def measure(gallery, probes, repeats):
@@ -87,8 +77,9 @@ def measure(gallery, probes, repeats):
 @main.command()
 @click.argument("folder")
 @click.option("--repeats", default=3)
-def run(folder, repeats):
-    *_, probes = real_codes()
+@cache_option
+def run(folder, repeats, cache):
+    probes = Population.of(Labelled.of(None, cache)).probes.templates[:256]
     rates = {}
     print("| Workers | Batch, million comparisons a second | Client and scheduler | One probe |")
     print("| --- | --- | --- | --- |")
@@ -122,11 +113,13 @@ def run(folder, repeats):
 @main.command()
 @click.option("--templates", default=100_000)
 @click.option("--repeats", default=200)
-def latency(templates, repeats):
-    donors, _, probes = real_codes()
+@cache_option
+def latency(templates, repeats, cache):
+    population = Population.of(Labelled.of(None, cache))
+    probes = population.probes.templates
     with tempfile.TemporaryDirectory() as folder, cluster(2) as client:
         with ShardedGallery.create(folder, shards=2, client=client) as gallery:
-            gallery.enroll(list(map(str, range(templates))), synthetic.splice(donors, templates))
+            population.grow(gallery, templates)
             whole = {"model": gallery.model(), "comparisons": templates, "threads": 1}
         own = 0
         for path in Path(folder, "shards").iterdir():
