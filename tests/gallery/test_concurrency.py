@@ -15,6 +15,7 @@ import pytest
 from irisdex import Gallery, GalleryError, Templates
 from irisdex.formats import read_batches
 from irisdex.gallery.searching.search import Searcher
+from irisdex.gallery.storage import reading
 
 BATCH = 10
 
@@ -210,6 +211,31 @@ def test_a_search_that_writers_overtake_answers_for_one_state(
     results = gallery.identify(probes, **options)
     assert results[0][0].id == "renamed again"
     assert scores(results) == scores(gallery.identify(probes, **options))
+
+
+def test_a_filter_that_writers_overtake_while_it_is_first_read_holds_for_the_last_state(
+    gallery, ids, eyes, monkeypatch
+):
+    sites = {id: {"site": "ns"[at % 2]} for at, id in enumerate(ids[:8])}
+    gallery.add(ids[:8], eyes[:8], attributes=sites)
+    changes = [
+        lambda: gallery.rename(ids[0], "renamed"),
+        lambda: gallery.remove(ids[2]),
+        lambda: gallery.add("in that slot", eyes[50], attributes={"in that slot": {"site": "s"}}),
+        lambda: gallery.set_attributes({ids[1]: {"site": "n"}, ids[4]: {"site": "s"}}),
+        lambda: gallery.add("new", eyes[51], attributes={"new": {"site": "n"}}),
+    ]
+    keys_by_slot = reading.keys_by_slot
+
+    def read_then_change(store):
+        found = keys_by_slot(store)
+        while changes:
+            changes.pop(0)()
+        return found
+
+    monkeypatch.setattr(reading, "keys_by_slot", read_then_change)
+    [north] = gallery.identify(eyes[0], k=None, threshold=1, where={"site": "n"})
+    assert {match.id for match in north} == {"renamed", ids[1], ids[6], "new"}
 
 
 def test_an_answer_cut_at_k_is_filled_up_after_a_removal(gallery, ids, eyes, monkeypatch):

@@ -59,6 +59,26 @@ def test_a_flipped_bit_is_found_and_its_owner_named(stored, ids, again, array):
     assert people == [id for id in ids[:600] if id not in lost]
 
 
+def test_a_damaged_key_does_not_drop_its_owner_from_a_filter(stored, ids):
+    flip(stored / "entries.bin", HEADER + 77 * _core.item_sizes((20, 512))[2] + 3)
+    with Gallery.open(stored) as gallery:
+        for chosen in ({"where": {"site": None}}, {"among": ids[:300]}):
+            with pytest.raises(DamagedGalleryError, match="slot 77"):
+                gallery.size(**chosen)
+
+
+def test_a_row_that_the_index_of_ids_lacks_is_found_in_a_large_gallery(stored, monkeypatch):
+    monkeypatch.setattr("irisdex.gallery.storage.tables._PAGES_TO_AUDIT", 0)
+    whole = "CREATE INDEX captures_by_tag ON captures (tag) WHERE tag IS NOT NULL"
+    with closing(sqlite3.connect(stored / CATALOGUE, isolation_level=None)) as database:
+        database.executescript(
+            f"DROP INDEX captures_by_tag; {whole} AND slot != 77; PRAGMA writable_schema = ON;"
+            f"UPDATE sqlite_master SET sql = '{whole}' WHERE name = 'captures_by_tag'"
+        )
+    with Gallery.open(stored) as gallery:
+        assert "its index of ids is damaged" in " ".join(gallery.check().problems)
+
+
 def test_a_person_whose_template_is_lost_can_be_removed_and_enrolled_again(stored, ids, eyes):
     flip(stored / "codes.bin", HEADER + 5)
     with Gallery.open(stored) as gallery:

@@ -84,6 +84,7 @@ class Columns:
 
     def _updated(self, name: str, column: Column) -> Column:
         def query(state: Tables, some: Slots) -> tuple[Slots, Keys]:
+            self._store.snapshot(state)  # which refuses an earlier state than another thread's
             rows = state.in_slots(some)
             people = reading.attributes_of_owners(state, rows)
             return slots_of(rows), _hashes([canonical(each.get(name)) for each in people])
