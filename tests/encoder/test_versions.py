@@ -32,7 +32,9 @@ def test_codes_are_as_released(name):
         assert (now.codes != then.codes)[now.masks & then.masks].mean() < 0.01
         assert (now.masks != then.masks).mean() < 0.02
         for figure, value in then.quality.items():
-            assert now.quality[figure] == pytest.approx(value, rel=0.05)
+            # Noise is measured in whole grey levels, so one more is a large step.
+            tolerance = 0.15 if figure == "texture_to_noise" else 0.05
+            assert now.quality[figure] == pytest.approx(value, rel=tolerance)
 
 
 def assert_kept(then, now):

@@ -106,7 +106,7 @@ def locked(path: Path, timeout: float, *, shared: bool = False) -> Iterator[None
     with ExitStack() as stack:
         try:
             uri, wait = f"{path.as_uri()}?mode=rw", min(timeout, 1e6)
-            lock = sqlite3.connect(uri, wait, isolation_level=None, uri=True)
+            lock = sqlite3.connect(uri, timeout=wait, isolation_level=None, uri=True)
             stack.enter_context(closing(lock)).execute("PRAGMA journal_mode = MEMORY")
             lock.execute("BEGIN" if shared else "BEGIN EXCLUSIVE")
             lock.execute("PRAGMA schema_version")
