@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from PIL.TiffImagePlugin import AppendingTiffWriter
 
 import irisdex
 from irisdex import synthetic
@@ -247,9 +248,13 @@ def test_every_page_is_an_image(pixels, image_bytes, kind):
 
 def test_but_not_a_preview(pixels, image_bytes):
     small = Image.fromarray(pixels[::2, ::2])
-    small.encoderinfo = {"tiffinfo": {254: 1}}
-    for kind in ("TIFF", "MPO"):
-        file = image_bytes(pixels, kind, save_all=True, append_images=[small])
+    tiff = io.BytesIO()
+    with AppendingTiffWriter(tiff) as pages:
+        for page, is_preview in ((Image.fromarray(pixels), 0), (small, 1)):
+            page.save(pages, "TIFF", tiffinfo={254: is_preview})
+            pages.newFrame()
+    for file in (tiff.getvalue(), image_bytes(pixels, "MPO", save_all=True, append_images=[small])):
+        assert Image.open(io.BytesIO(file)).n_frames == 2
         assert read_image(file).shape == pixels.shape
 
 
