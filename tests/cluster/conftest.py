@@ -11,6 +11,8 @@ def client(tmp_path_factory):
     """Two worker processes, on loopback, that come back if they are killed."""
     distributed = pytest.importorskip("distributed")
     with (
+        # Dask drops a worker for good if it is down again just this long after an earlier kill.
+        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,

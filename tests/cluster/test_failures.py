@@ -43,7 +43,7 @@ def kill_a_worker_after(client, verb, token):
 
         setattr(Gallery, verb, fatal)
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     token.touch()
     client.run(install)
 
@@ -209,7 +209,7 @@ def paused(client, addresses):
 
 
 def test_workers_paused_by_their_memory_limit_hang_nothing(sharded, people, client):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     addresses, probes = list(client.nthreads()), people[1][:40]
     expected = sharded.identify(probes)
     impatient = ShardedGallery.open(sharded.path, client=client, timeout=0.3)
@@ -225,7 +225,7 @@ def test_workers_paused_by_their_memory_limit_hang_nothing(sharded, people, clie
 def test_one_probe_goes_without_tasks_and_outlives_a_worker(
     sharded, people, client, tmp_path, monkeypatch
 ):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     expected = sharded.identify(people[1][0])
     while len(sharded._coordinator.workers._actors) < 2:
         assert sharded.identify(people[1][0]) == expected
@@ -245,7 +245,7 @@ def test_workers_keep_their_own_shards_mapped(sharded, client):
             if folder in p.parents
         }
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     sharded.identify(NEW)
     before = client.run(mapped)
     sharded.identify(NEW)

@@ -126,6 +126,13 @@ def test_each_new_condition_finds_whom_plain_python_does(gallery, ids, eyes):
     assert gallery.size(gallery.select()) == 2 * len(people)
 
 
+def test_a_where_of_too_many_names_is_refused(gallery, eyes):
+    gallery.add("ada", eyes[0])
+    assert gallery.size(where={str(name): None for name in range(32)}) == 1
+    with pytest.raises(InputError, match="32 names at most, got 33"):
+        gallery.size(where={str(name): None for name in range(33)})
+
+
 def test_another_value_of_an_attribute_reads_nobody_again(gallery, ids, eyes, monkeypatch):
     sites = {id: {"site": at % 3} for at, id in enumerate(ids[:600])}
     gallery.add(ids[:600], eyes[:600], attributes=sites)

@@ -56,14 +56,13 @@ typedef struct {
     uint32_t window;
 } ix_survivor;
 
-/* A block's tails, each of one or two lines. A tail's last word tells which mask points it hides.
- */
+/* A block's tails, each of one or two lines. Its last word tells which mask points it hides. */
 typedef struct {
     const uint8_t *first;
     size_t lines;
 } ix_tails;
 
-#define IX_POINT 4096 /* parts */
+#define IX_POINT 4096 /* a tail test counts in so many parts of a point */
 
 /* A survivor passes if, at any of the shifts and for either i,
  *     agreeing - differing points + per_vote * counter + per_hidden[i] * hidden >= cuts[i]
@@ -73,7 +72,7 @@ typedef struct {
     uint32_t shifts;
     uint16_t points[IX_TILE]; /* that it has usable at each */
     uint64_t mask_points;
-    int64_t per_vote, per_hidden[2], cuts[2]; /* in parts of a point */
+    int64_t per_vote, per_hidden[2], cuts[2]; /* times IX_POINT */
 } ix_tail_test;
 
 /* Memory to prefetch: from `at` on, IX_PREFETCHES times `step` bytes for each eight planes. */

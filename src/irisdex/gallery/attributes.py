@@ -17,6 +17,7 @@ Attributes = dict[str, Any]
 
 MAX_BYTES = 65_536
 MAX_DEPTH = 32
+MAX_WHERE_NAMES = 32  # each takes memory for everyone
 
 
 def check_attributes(people: Mapping[str, Mapping[str, Any]] | None) -> dict[str, Attributes]:
@@ -33,8 +34,10 @@ def check_where(where: Mapping[str, Any] | None) -> str | None:
     """`where` as JSON, the same for equal conditions. None if it asks nothing."""
     if where is None:
         return None
-    if isinstance(where, Mapping):  # any collection means any of its values
-        where = {
+    if isinstance(where, Mapping):
+        if len(where) > MAX_WHERE_NAMES:
+            raise InputError(f"where may have {MAX_WHERE_NAMES} names at most, got {len(where):,}")
+        where = {  # any collection means any of its values
             name: list(value) if isinstance(value, (set, frozenset, range)) else value
             for name, value in where.items()
         }
