@@ -40,9 +40,7 @@ def capture_record(
 
     `corner` is where the pyramid's image began in the camera's frame, where dirt stays put.
     """
-    first_octave = 0 if iris.radius < _SMALL_RADIUS else 1
-    while first_octave and iris.radius >= _MOST_RADIUS * 2**first_octave:
-        first_octave += 1
+    first_octave = _first_octave(iris.radius)
     fingerprints = _fingerprints(pyramid.image, corner, iris, first_octave)
     hashes = np.concatenate([*fingerprints, _scene(pyramid, iris)])
 
@@ -57,6 +55,16 @@ def capture_record(
     plain = np.unpackbits(numbers.astype("<u2").view(np.uint8)).view(bool)
     # Plain numbers would be much the same in all templates, which matters if masks are dropped.
     return np.concatenate([plain ^ hashes[: len(plain)], hashes])
+
+
+def _first_octave(radius: float) -> int:
+    """How often the image is halved before its finest fingerprint is taken."""
+    if radius < _SMALL_RADIUS:
+        return 0
+    octave = 1
+    while radius >= _MOST_RADIUS * 2**octave:
+        octave += 1
+    return octave
 
 
 def _fingerprints(image: Array, corner: Place, iris: Boundary, first_octave: int) -> list[Array]:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from irisdex.encoder.geometry import Array, quantile
-from irisdex.encoder.texture import ROWS, Texture
+from irisdex.encoder.texture import COLUMNS, ROWS, Texture
 
 
 def red_channel(pixels: Array) -> Array | None:
@@ -23,5 +23,7 @@ def red_channel(pixels: Array) -> Array | None:
 
 def overexposed(texture: Texture) -> bool:
     """Whether much of the iris is at the top of the range, as in the red of a pink image."""
-    beside_the_pupil = np.roll(texture.grey, 32, axis=1).reshape(ROWS, 8, -1)[8:48, ::4]
+    # Of eight sectors, those around 3 and 9 o'clock, which the lids leave alone.
+    sectors = np.roll(texture.grey, COLUMNS // 16, axis=1).reshape(ROWS, 8, -1)
+    beside_the_pupil = sectors[8:48, ::4]
     return quantile(beside_the_pupil, 0.85) > 245

@@ -1,16 +1,24 @@
-"""Stage 1: the eye. Fits boundaries around likely spots and keeps the pair most like an eye."""
+"""Stage 1: the eye. Fits boundaries around likely spots and keeps the pair most like an eye.
+
+A *spot* is a rough circle that may be the pupil, from `PupilSearch`.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from irisdex.encoder.boundaries import IrisFit, PupilFit
-from irisdex.encoder.geometry import Boundary, Pyramid, quantile, rays
+from irisdex.encoder.geometry import Array, Boundary, Pyramid, quantile, rays
 from irisdex.encoder.locate import PupilSearch
 from irisdex.encoder.regions import Regions
 
+#: `sample_radii` gives each ray this many points in the pupil, and as many in the iris.
+POINTS = 8
+
+_MOST_SPOTS = 8
 _RIVAL = 0.25  # A spot with this share of the best one's support may be another eye's pupil.
 _SECOND_EYE = 0.12  # The `eye_likeness` at which it is worth a closer look.
 
@@ -23,8 +31,15 @@ class Eye:
     iris: Boundary
     #: What covers them, if the finder can tell.
     regions: Regions | None = None
-    #: From 0 to 1: how much they look like an eye. Zero until it has been judged.
+    #: From 0 to 1: how much they look like an eye. Zero until it has been scored.
     eye_likeness: float = 0.0
+
+
+class Scored(NamedTuple):
+    """An eye and its `eye_likeness`, less a part if it is tiny or lopsided."""
+
+    score: float
+    eye: Eye
 
 
 @dataclass(frozen=True)
@@ -44,14 +59,14 @@ class EyeFinder:
     def __call__(self, pyramid: Pyramid) -> list[Eye]:
         """The pupil and iris most like an eye, then any others of its size; empty if none is."""
         spots = self.search(pyramid.image)
-        score, eye = self.among(pyramid, spots)
-        if score < self.doubtful and pyramid.image.size > 2 * self.search.pixels:
+        best = self.best_fit(pyramid, spots)
+        if score_of(best) < self.doubtful and pyramid.image.size > 2 * self.search.pixels:
             finer = replace(self.search, pixels=6 * self.search.pixels, per_octave=12)
             finer_spots = finer(pyramid.image)
-            other_score, other = self.among(pyramid, finer_spots)
-            if other_score > score:
-                eye, spots = other, finer_spots
-        return [] if eye is None else self._with_others(pyramid, eye, spots)
+            other = self.best_fit(pyramid, finer_spots)
+            if score_of(other) > score_of(best):
+                best, spots = other, finer_spots
+        return [] if best is None else self._with_others(pyramid, best.eye, spots)
 
     def fit(self, pyramid: Pyramid, spot: Boundary) -> Eye:
         """The eye whose pupil is near `spot`."""
@@ -62,44 +77,49 @@ class EyeFinder:
         """From 0 to 1: how much a fit looks like an eye."""
         return eye_likeness(pyramid, eye.pupil, eye.iris)
 
-    def _with_others(self, pyramid: Pyramid, eye: Eye, spots: list[Boundary]) -> list[Eye]:
-        """Few images of one eye have a second spot that passes the cheap tests here."""
-        eyes, pupil, iris = [eye], eye.pupil, eye.iris
-        for spot in spots[:8]:
-            if spot.support < _RIVAL * spots[0].support:
+    def best_fit(self, pyramid: Pyramid, spots: list[Boundary]) -> Scored | None:
+        """The best eye around any of the spots; None if none is at all like one."""
+        best = None
+        for rank, spot in enumerate(spots[:_MOST_SPOTS]):
+            # The less likely a spot, the poorer the eye in hand must be for it to be tried.
+            enough = self.certain if rank < 3 else self.doubtful
+            if score_of(best) >= enough:
                 break
-            apart = min(np.hypot(spot.x - each.iris.x, spot.y - each.iris.y) for each in eyes)
-            if apart > 2 * iris.radius and 0.5 * pupil.radius < spot.radius < 1.3 * iris.radius:
-                score, other = self.among(pyramid, [spot])
-                if other and score > _SECOND_EYE and 0.7 < other.iris.radius / iris.radius < 1.4:
-                    eyes.append(other)
-        return eyes
-
-    def among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
-        """The best fit around any of the spots, and its score."""
-        best: tuple[float, Eye | None] = 0.0, None
-        for rank, spot in enumerate(spots[:8]):
-            if best[0] >= (self.certain if rank < 3 else self.doubtful):
-                break
-            score, eye = self._around(pyramid, spot)
-            tried = [(score, eye)]
-            if score < self.certain and rank < 2:
-                tried += [self._around(pyramid, other) for other in _second_guesses(eye)]
-            for each in tried:
-                if each[0] > self.margin * best[0]:
+            first = self.scored(pyramid, self.fit(pyramid, spot))
+            guesses = _second_guesses(first.eye) if first.score < self.certain and rank < 2 else []
+            others = [self.scored(pyramid, self.fit(pyramid, guess)) for guess in guesses]
+            for each in (first, *others):
+                if each.score > self.margin * score_of(best):
                     best = each
         return best
 
-    def _around(self, pyramid: Pyramid, spot: Boundary) -> tuple[float, Eye]:
-        return self.judged(pyramid, self.fit(pyramid, spot))
-
-    def judged(self, pyramid: Pyramid, eye: Eye) -> tuple[float, Eye]:
-        """A score, lower for a tiny or lopsided eye, and the eye with `eye_likeness` set."""
+    def scored(self, pyramid: Pyramid, eye: Eye) -> Scored:
+        """The eye with its `eye_likeness` set, and its score."""
         eye = replace(eye, eye_likeness=self.eye_likeness(pyramid, eye))
         # Specks among lashes and glints often look like a tiny eye.
         size = min(eye.iris.radius / 30, 1)
         centred = float(np.interp(eccentricity(eye.pupil, eye.iris), (0.14, 0.3), (1, 0.6)))
-        return eye.eye_likeness * size * centred, eye
+        return Scored(eye.eye_likeness * size * centred, eye)
+
+    def _with_others(self, pyramid: Pyramid, eye: Eye, spots: list[Boundary]) -> list[Eye]:
+        """Few images of one eye have a second spot that passes the cheap tests here."""
+        eyes, pupil, iris = [eye], eye.pupil, eye.iris
+        for spot in spots[:_MOST_SPOTS]:
+            if spot.support < _RIVAL * spots[0].support:
+                break
+            apart = min(np.hypot(spot.x - each.iris.x, spot.y - each.iris.y) for each in eyes)
+            if apart > 2 * iris.radius and 0.5 * pupil.radius < spot.radius < 1.3 * iris.radius:
+                other = self.best_fit(pyramid, [spot])
+                if other is None or other.score <= _SECOND_EYE:
+                    continue
+                if 0.7 < other.eye.iris.radius / iris.radius < 1.4:
+                    eyes.append(other.eye)
+        return eyes
+
+
+def score_of(scored: Scored | None) -> float:
+    """Zero for no eye."""
+    return 0.0 if scored is None else scored.score
 
 
 def _second_guesses(eye: Eye) -> list[Boundary]:
@@ -123,22 +143,35 @@ def eccentricity(pupil: Boundary, iris: Boundary) -> float:
     return abs(complex(pupil.x - iris.x, pupil.y - iris.y)) / iris.radius
 
 
+def sample_radii(pupil: Boundary, iris: Boundary) -> Array:
+    """Distances from the pupil's centre: `POINTS` well within it, then as many within the iris."""
+    in_pupil = np.linspace(0.1, 0.85, POINTS) * pupil.radius
+    in_iris = pupil.radius + np.linspace(0.15, 0.8, POINTS) * (iris.radius - pupil.radius)
+    return np.concatenate([in_pupil, in_iris])
+
+
 def eye_likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
     """From 0 to 1: how much two curves and the grey within them look like an eye."""
-    inner = np.linspace(0.1, 0.85, 8) * pupil.radius
-    outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
-    radii = np.r_[inner, outer, 1.2 * iris.radius]
+    radii = np.append(sample_radii(pupil, iris), 1.2 * iris.radius)
     grey = pyramid.sample(*rays(pupil.x, pupil.y, radii, 32), pupil.radius / 20)
-    hole, ring = np.sort(grey[:, :8], axis=None), np.sort(grey[:17, 8:-1], axis=None)
-    black, dark, brighter = (float(hole[int(share * len(hole))]) for share in (0.04, 0.25, 0.4))
-    dim, light, bright = (float(ring[int(share * len(ring))]) for share in (0.2, 0.5, 0.8))
-    if dim <= dark:
+    in_pupil, in_sclera = grey[:, :POINTS], grey[:, -1]
+    in_iris = grey[:17, POINTS:-1]  # The lower half, which the upper lid leaves alone.
+    pupil_low, pupil_grey, pupil_high = _levels(in_pupil, 0.04, 0.25, 0.4)
+    iris_low, iris_grey, iris_high = _levels(in_iris, 0.2, 0.5, 0.8)
+    if iris_low <= pupil_grey:
         return 0.0
-    even_pupil = (light - dark) / (light - dark + 1.5 * (brighter - black))
-    even_iris = (dim - dark) / (bright - dark)
+    contrast = iris_grey - pupil_grey
+    even_pupil = contrast / (contrast + 1.5 * (pupil_high - pupil_low))
+    even_iris = (iris_low - pupil_grey) / (iris_high - pupil_grey)
     # A faint patch within a plain pupil is not a pupil within an iris.
-    distinct = min((light - dark) / max(0.1 * (quantile(grey[:, -1], 0.5) - dark), 4), 1)
+    distinct = min(contrast / max(0.1 * (quantile(in_sclera, 0.5) - pupil_grey), 4), 1)
     whole = (pupil.support * even_iris) ** 0.5 * even_pupil * (iris.support + 0.05)
     # Two clear boundaries are just enough, however unevenly the eye is lit.
     outline = min(0.32 * pupil.support, 0.4 * iris.support, 0.15)
     return float(distinct * max(whole, outline))
+
+
+def _levels(grey: Array, *shares: float) -> list[float]:
+    """The grey levels that these shares of the points lie below."""
+    ordered = np.sort(grey, axis=None)
+    return [float(ordered[int(share * len(ordered))]) for share in shares]

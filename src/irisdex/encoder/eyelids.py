@@ -14,7 +14,8 @@ from irisdex.encoder.regions import Regions
 from irisdex.encoder.texture import Cover
 
 _UNIT = 40  # Pixels to an iris radius in the working copy.
-_HALF = 48
+_HALF = 48  # Pixels from its middle to its edge.
+_UPPER_BENDS, _LOWER_BENDS = (0.1, 0.2, 0.3, 0.42, 0.55), (0.04, 0.12, 0.2, 0.3)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class LidFit:
     def __call__(self, pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> tuple[Lid, Lid]:
         """The upper and the lower lid. One that hides nothing lies outside the iris."""
         span = np.arange(-_HALF, _HALF + 1, dtype=np.float32) / _UNIT
-        us, vs = np.meshgrid(span, span)
+        us, vs = np.meshgrid(span, span)  # Right of and below the iris's centre, in its radii.
         xs, ys = iris.x + us * iris.radius, iris.y + vs * iris.radius
         grey = pyramid.sample(xs, ys, 1.2 * iris.radius / _UNIT)
         from_pupil = cv2.magnitude(xs - pupil.x, ys - pupil.y) - pupil.radius
@@ -61,29 +62,34 @@ class LidFit:
         off_pupil = (np.abs(from_pupil) > 0.08 * iris.radius) & seen
         off_limbus = np.where(np.abs(to_iris) > 0.07 * iris.radius, 1, 0.3).astype(np.float32)
         edges = slope / (np.abs(slope) + 1.5) * off_pupil * off_limbus
-        upper = self._parabola(evidence, edges, iris, 1, (0.1, 0.2, 0.3, 0.42, 0.55))
-        lower = self._parabola(evidence[::-1], edges[::-1], iris, -1, (0.04, 0.12, 0.2, 0.3))
+        upper = self._parabola(evidence, edges, iris, 1, _UPPER_BENDS)
+        lower = self._parabola(evidence[::-1], edges[::-1], iris, -1, _LOWER_BENDS)
         return upper, lower
 
     def _parabola(
         self, evidence: Array, edges: Array, iris: Boundary, sign: int, bends: tuple[float, ...]
     ) -> Lid:
-        """The best lid over the top of the arrays."""
+        """The best lid over the top of the arrays. `sign` is -1 if they are upside down.
+
+        A parabola scores the `evidence` of other things than iris that lies above it, and the
+        `edges` along it. A lid may be lighter or darker than the iris, so both kinds are tried.
+        """
         columns, shapes, drops = _parabolas(bends)
         above = np.cumsum(evidence[:, columns], axis=0)
         reach = int(np.abs(drops).max())
-        tops = _HALF + 4
-        best, lid = -np.inf, (0, 0)
+        heights = _HALF + 4  # The rows at which a parabola may cross the middle column.
+        best, shape, row = -np.inf, 0, 0
         for polarity in (1, -1):
             worth = above + polarity * self.edge_weight * edges[:, columns]
             padded = cv2.copyMakeBorder(worth.T.copy(), 0, 0, reach, 0, cv2.BORDER_CONSTANT)
-            windows = sliding_window_view(padded, tops, axis=1)
+            windows = sliding_window_view(padded, heights, axis=1)
             scores = windows[np.arange(len(columns))[:, None], drops.T + reach].sum(axis=0)
             if scores.max() > best:
-                best, lid = scores.max(), divmod(int(scores.argmax()), tops)
-        slope, bend = shapes[lid[0]]
+                best = scores.max()
+                shape, row = divmod(int(scores.argmax()), heights)
+        slope, bend = shapes[shape]
         support = min(max(float(best) / (len(columns) * self.edge_weight), 0.0), 1.0)
-        y = iris.y + sign * (lid[1] - _HALF) / _UNIT * iris.radius
+        y = iris.y + sign * (row - _HALF) / _UNIT * iris.radius
         return Lid(iris.x, y, sign * slope, sign * bend / iris.radius, support)
 
 
@@ -115,6 +121,7 @@ class Level:
 
 @cache
 def _parabolas(bends: tuple[float, ...]) -> tuple[Array, list[tuple[float, float]], Array]:
+    """The columns that are read, each (slope, bend), and the rows that it drops in each column."""
     columns = np.arange(_HALF - 44, _HALF + 45, 2)
     us = (columns - _HALF) / _UNIT
     shapes = [(slope / 100, bend) for slope in range(-36, 37, 6) for bend in bends]

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from irisdex.encoder.boundaries import RAYS, PupilFit, outward_slope, pull, through
-from irisdex.encoder.eye import Eye, EyeFinder
+from irisdex.encoder.boundaries import PupilFit
+from irisdex.encoder.edge_maps import RAYS, boundary_at, curve_of, fit_to_edges, outward_slope
+from irisdex.encoder.eye import POINTS, Eye, EyeFinder, Scored, sample_radii, score_of
 from irisdex.encoder.geometry import Array, Boundary, Pyramid, quantile, rays
 from irisdex.encoder.locate import PupilSearch
 from irisdex.encoder.regions import RegionNetwork, Regions
@@ -41,32 +42,35 @@ class GuidedEyeFinder(EyeFinder):
         pupil = self.pupil.circle(pyramid, spot)
         return self._refit(pyramid, Eye(pupil, self.iris(pyramid, pupil)))
 
-    def among(self, pyramid: Pyramid, spots: list[Boundary]) -> tuple[float, Eye | None]:
+    def best_fit(self, pyramid: Pyramid, spots: list[Boundary]) -> Scored | None:
         """Asks the network about further spots only if it doubts the choice made without it."""
-        _, rough = self.rough.among(pyramid, spots)
-        best: tuple[float, Eye | None] = 0.0, None
-        if rough is not None:
-            best = score, eye = self.judged(pyramid, self._refit(pyramid, rough))
-            if score < self.certain:  # The "iris" may be only a ring within the true one.
+        best = None
+        if rough := self.rough.best_fit(pyramid, spots):
+            best = self.scored(pyramid, self._refit(pyramid, rough.eye))
+            if best.score < self.certain:  # The "iris" may be only a ring within the true one.
+                eye = best.eye
                 wider = replace(eye, iris=replace(eye.pupil, radius=1.5 * eye.iris.radius))
-                best = max(best, self.judged(pyramid, self._refit(pyramid, wider)), key=_score)
+                best = _better(best, self.scored(pyramid, self._refit(pyramid, wider)))
         for spot in spots[: self.second_opinions]:
-            if best[0] < self.certain:
-                best = max(best, self.judged(pyramid, self.fit(pyramid, spot)), key=_score)
+            if score_of(best) < self.certain:
+                best = _better(best, self.scored(pyramid, self.fit(pyramid, spot)))
         return best
 
     def _refit(self, pyramid: Pyramid, eye: Eye) -> Eye:
+        """The network's outlines around a rough eye, each moved onto the image's edges."""
         iris = eye.iris
         for _ in range(2):
             regions = self.network(pyramid, iris)
-            rough, iris = iris, _outline(regions, regions.iris) or iris
+            rough = iris
+            iris = _outline(regions, regions.iris) or rough
             moved = np.hypot(iris.x - rough.x, iris.y - rough.y) + abs(iris.radius - rough.radius)
             if moved < self.off_centre * iris.radius:
                 break
         pupil = _outline(regions, regions.pupil)
         if pupil is None or pupil.radius > 0.9 * iris.radius:
             return Eye(replace(eye.pupil, support=0), replace(iris, support=0), regions)
-        pupil = self._pupil(pyramid, regions, pupil)
+        showing = _showing(pyramid, regions, pupil)
+        pupil = _supported_where_showing(self.pupil.rippled(pyramid, pupil, showing), showing)
         slant = self._slant(pupil)
         iris = self._iris(pyramid, regions, iris, slant)
         return Eye(replace(pupil, slant=slant), replace(iris, slant=slant), regions)
@@ -85,14 +89,6 @@ class GuidedEyeFinder(EyeFinder):
         evenness = _evenness(pyramid, eye.regions, eye.pupil, eye.iris)
         return float(_overlap(eye.regions, eye.pupil) * (edges * evenness) ** 0.5)
 
-    def _pupil(self, pyramid: Pyramid, regions: Regions, rough: Boundary) -> Boundary:
-        radii = np.linspace(0.7, 1.3, 41) * rough.radius
-        showing = _showing(pyramid, regions, rough)
-        edges = self.pupil.edges(pyramid, rough, radii) * showing[:, None]
-        start = np.interp(rough.radii(RAYS), radii, np.arange(len(radii)))
-        pupil = pull(edges, start, rough, radii, self.pupil.stiffness, (4.0, 3.0, 2.0))
-        return _supported_where_showing(pupil, showing)
-
     def _iris(
         self, pyramid: Pyramid, regions: Regions, rough: Boundary, slant: tuple[float, float]
     ) -> Boundary:
@@ -104,30 +100,39 @@ class GuidedEyeFinder(EyeFinder):
         showing = _showing(pyramid, regions, rough)
         usual = float(np.average(np.abs(slope).mean(axis=1), weights=showing + 1e-3))
         edges = np.maximum(slope, 0) / (np.abs(slope) + 2 * usual + 1e-3) * showing[:, None]
-        start = np.interp(rough.radii(RAYS), radii, np.arange(len(radii)))
-        oval = slant[0] / step, slant[1] / step
-        iris = pull(edges, start, rough, radii, (self.iris.stiffness,), (2.0, 1.5), 0.5, oval)
+        iris = fit_to_edges(
+            edges,
+            curve_of(rough, radii),
+            rough,
+            radii,
+            widths=(2.0, 1.5),
+            stiffness=(self.iris.stiffness,),
+            vertical_stiffness=0.5,
+            oval=(slant[0] / step, slant[1] / step),
+        )
         return _supported_where_showing(iris, showing)
 
 
-def _score(judged: tuple[float, Eye | None]) -> float:
-    return judged[0]
+def _better(best: Scored | None, other: Scored) -> Scored | None:
+    return other if other.score > score_of(best) else best
 
 
 def _outline(regions: Regions, disc: Array) -> Boundary | None:
     """The ellipse around one of the network's discs; None if it sees no such disc."""
     moments = cv2.moments((disc > 0.5).view(np.uint8))
-    if moments["m00"] < 6:
+    area = moments["m00"]
+    if area < 6:
         return None
     xs, ys = regions.places()
     pitch = float(xs[1] - xs[0])
-    x = float(xs[0]) + pitch * moments["m10"] / moments["m00"]
-    y = float(ys[0]) + pitch * moments["m01"] / moments["m00"]
-    radius = pitch * (moments["m00"] / np.pi) ** 0.5
-    # The chances along a ray add up to the distance at which it leaves the disc.
+    x = float(xs[0]) + pitch * moments["m10"] / area
+    y = float(ys[0]) + pitch * moments["m01"] / area
+    radius = pitch * (area / np.pi) ** 0.5
+    # The probabilities along a ray add up to the distance at which it leaves the disc.
     step = 1.6 * radius / 48
-    chances = regions.sample(disc, *rays(x, y, (np.arange(48) + 0.5) * step, RAYS))
-    return through(Boundary(x, y, radius), np.maximum(chances.sum(axis=1), 1) * step, 1, 0)
+    in_disc = regions.sample(disc, *rays(x, y, (np.arange(48) + 0.5) * step, RAYS))
+    distances = np.maximum(in_disc.sum(axis=1), 1) * step
+    return boundary_at(Boundary(x, y, radius), distances, ripples=1, support=0)
 
 
 def _showing(pyramid: Pyramid, regions: Regions, curve: Boundary) -> Array:
@@ -156,19 +161,23 @@ def _evenness(pyramid: Pyramid, regions: Regions, pupil: Boundary, iris: Boundar
 
     Each ray is judged alone, so that light from one side does not count against an eye.
     """
-    inner = np.linspace(0.1, 0.85, 8) * pupil.radius
-    outer = pupil.radius + np.linspace(0.15, 0.8, 8) * (iris.radius - pupil.radius)
-    xs, ys = rays(pupil.x, pupil.y, np.r_[inner, outer], 32)
+    xs, ys = rays(pupil.x, pupil.y, sample_radii(pupil, iris), 32)
     grey = pyramid.sample(xs, ys, pupil.radius / 20)
     clear = (regions.showing(xs, ys) > 0.5) & pyramid.contains(xs, ys)
-    clear_points = clear[:, 8:].sum(axis=1)
-    clearest = clear_points >= np.clip(np.sort(clear_points)[-3], 4, 7)
-    hole, ring = grey[:, :8][clear[:, :8]], np.sort(grey[clearest, 8:], axis=1)
-    if hole.size < 20 or len(ring) < 2:
+    in_pupil, in_iris = np.s_[:, :POINTS], np.s_[:, POINTS:]
+
+    # Rays with 7 clear points in the iris count. If there are not three, 4 points may do.
+    clear_points = clear[in_iris].sum(axis=1)
+    counted = clear_points >= np.clip(np.sort(clear_points)[-3], 4, 7)
+    pupil_greys = grey[in_pupil][clear[in_pupil]]
+    iris_greys = np.sort(grey[in_iris][counted], axis=1)
+    if pupil_greys.size < 20 or len(iris_greys) < 2:
         return 0.0
-    dark = quantile(hole, 0.25)
-    level = quantile(np.maximum(ring[:, 1] - dark, 0) / np.maximum(ring[:, -2] - dark, 4), 0.5)
+    dark = quantile(pupil_greys, 0.25)
+    low, high = iris_greys[:, 1], iris_greys[:, -2]  # Of each ray, without its extremes.
+    level = quantile(np.maximum(low - dark, 0) / np.maximum(high - dark, 4), 0.5)
+
     # The dark rim around a pupil that glows is no pupil, though glints may cover some of one.
-    between_lids = regions.sample(regions.opening, xs, ys)[:, :8] > 0.5
-    glowing = float((grey[:, :8][between_lids] > quantile(ring, 0.9)).mean())
+    between_lids = regions.sample(regions.opening, xs, ys)[in_pupil] > 0.5
+    glowing = float((grey[in_pupil][between_lids] > quantile(iris_greys, 0.9)).mean())
     return level * float(np.interp(glowing, (0.35, 0.7), (1, 0.3)))

@@ -116,12 +116,11 @@ def measure(pyramid: Pyramid, eye: Eye, lids: Cover, texture: Texture) -> dict[s
     )
     ripple = float(np.square(pupil.ripples).sum() / 2) ** 0.5
     weber = max(inner - dark, 0) / (1 + dark)
+    step = abs(sclera - outer)
     contrast, isotropy = _pattern(texture)
     figures = {
         "usable_iris_area": 100 * _area_share(texture.usable, pupil.radius / iris.radius),
-        "iris_sclera_contrast": 100
-        * abs(sclera - outer)
-        / max(sclera + outer - 2 * dark, abs(sclera - outer), 1),
+        "iris_sclera_contrast": 100 * step / max(sclera + outer - 2 * dark, step, 1),
         "iris_pupil_contrast": 100 * weber / (0.75 + weber),
         "pupil_boundary_circularity": max(100 - 500 * ripple, 0),
         "grey_scale_utilisation": _entropy(pyramid.image),
@@ -175,9 +174,8 @@ def _pupil_edge(
     reach = min(0.16 * iris.radius, 0.7 * pupil.radius, 0.7 * abs(iris.radius - pupil.radius) + 1)
     steps, pitch = np.linspace(-reach, reach, 33, retstep=True)
     lower = (first + np.arange(33)) % 64
-    profile = np.sort(_across(pyramid, pupil, steps, float(pitch))[lower], axis=0)[8:25].mean(
-        axis=0
-    )
+    greys = np.sort(_across(pyramid, pupil, steps, float(pitch))[lower], axis=0)
+    profile = greys[8:25].mean(axis=0)  # The middle half, without glints and lashes.
     dark, light = float(profile[:8].min()), float(profile[-8:].mean())
     steepest = float((profile[2:] - profile[:-2]).max()) / (2 * float(pitch))
     # In a dark blot the grey goes on rising, far beyond the stretch that passes for an edge.

@@ -20,7 +20,7 @@ _networks = threading.local()  # An OpenCV network serves one thread at a time.
 
 @dataclass(frozen=True)
 class Regions:
-    """Square maps around an eye, of the chance from 0 to 1 that a point lies in each region."""
+    """Square maps around an eye, of the probability that a point lies in each region."""
 
     #: The rough iris on which the square is centred.
     around: Boundary
@@ -41,7 +41,7 @@ class Regions:
         return cv2.remap(region, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def showing(self, xs: Array, ys: Array) -> Array:
-        """The chance that these points are clear of lids, lashes and reflections."""
+        """The probability that these points are clear of lids, lashes and reflections."""
         clear: Array = 1 - self.sample(self.clutter, xs, ys)
         clear *= self.sample(self.opening, xs, ys)
         return clear
@@ -84,10 +84,10 @@ class RegionNetwork:
         grey = pyramid.sample(xs, ys, 1.3 * 2 * REACH * iris.radius / SIDE)
         network = self._network()
         network.setInput(network_input(grey)[None])
-        chances = 1 / (1 + np.exp(-np.clip(network.forward()[0], -20, 20)))
+        maps = 1 / (1 + np.exp(-np.clip(network.forward()[0], -20, 20)))
         # The last four planes hold the four pixels of each cell.
-        clutter = chances[3:].reshape(2, 2, SIDE // 2, SIDE // 2).transpose(2, 0, 3, 1)
-        return Regions(iris, chances[0], chances[1], chances[2], clutter.reshape(SIDE, SIDE))
+        clutter = maps[3:].reshape(2, 2, SIDE // 2, SIDE // 2).transpose(2, 0, 3, 1)
+        return Regions(iris, maps[0], maps[1], maps[2], clutter.reshape(SIDE, SIDE))
 
     def _network(self) -> cv2.dnn.Net:
         loaded: dict[str, cv2.dnn.Net] = vars(_networks)

@@ -74,9 +74,9 @@ class Destripe:
         kinks = np.diff(sample, 2, axis=0)
         one, other = (_typical(half) for half in np.array_split(kinks, 2, axis=1))
         common, apart = (quantile(np.abs(each), 0.6) / 2 for each in (one + other, one - other))
-        if common < 2 * self.least or common**2 - apart**2 < self.agreement * (
-            common**2 + apart**2
-        ):
+        # The halves' correlation is (common² - apart²) / (common² + apart²).
+        disagree = common**2 - apart**2 < self.agreement * (common**2 + apart**2)
+        if common < 2 * self.least or disagree:
             return None
         rises = _typical(np.diff(lines.astype(np.float32), axis=0))
         offsets = np.cumsum(np.r_[0, rises - rises.mean()], dtype=np.float32)[:, None]
