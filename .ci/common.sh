@@ -1,7 +1,8 @@
 # Shared by .ci/run and .ci/release, which run from the repository's root.
 
 unset VIRTUAL_ENV PYTHONPATH IRISDEX_KERNEL
-export IRISDEX_DATA=${IRISDEX_DATA-../shared/data}
+# The real eyes are for research only, so a clone may not have them. Their tests then skip.
+[[ ! -d ../shared/data ]] || export IRISDEX_DATA=${IRISDEX_DATA-../shared/data}
 root=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

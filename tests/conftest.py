@@ -15,6 +15,12 @@ KERNELS = {
 }
 
 
+def pytest_configure():
+    folder = os.environ.get("IRISDEX_DATA")
+    if folder and not Path(folder).is_dir():
+        raise pytest.UsageError(f"IRISDEX_DATA is {folder}, which is not a folder")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real, research-only eye data."""

@@ -16,5 +16,3 @@ jobs:
         with:
           persist-credentials: false
       - run: bash .ci/run
-        env:
-          IRISDEX_DATA: "" # the real eyes are for research only, so their tests are skipped
