@@ -6,7 +6,6 @@ A *spot* is a rough circle that may be the pupil, from `PupilSearch`.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -31,15 +30,8 @@ class Eye:
     iris: Boundary
     #: What covers them, if the finder can tell.
     regions: Regions | None = None
-    #: From 0 to 1: how much they look like an eye. Zero until it has been scored.
+    #: From 0 to 1: how much they look like an eye. Zero until `with_likeness` sets it.
     eye_likeness: float = 0.0
-
-
-class Scored(NamedTuple):
-    """An eye and its `eye_likeness`, less a part if it is tiny or lopsided."""
-
-    score: float
-    eye: Eye
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ class EyeFinder:
             other = self.best_fit(pyramid, finer_spots)
             if score_of(other) > score_of(best):
                 best, spots = other, finer_spots
-        return [] if best is None else self._with_others(pyramid, best.eye, spots)
+        return [] if best is None else self._with_others(pyramid, best, spots)
 
     def fit(self, pyramid: Pyramid, spot: Boundary) -> Eye:
         """The eye whose pupil is near `spot`."""
@@ -77,7 +69,7 @@ class EyeFinder:
         """From 0 to 1: how much a fit looks like an eye."""
         return eye_likeness(pyramid, eye.pupil, eye.iris)
 
-    def best_fit(self, pyramid: Pyramid, spots: list[Boundary]) -> Scored | None:
+    def best_fit(self, pyramid: Pyramid, spots: list[Boundary]) -> Eye | None:
         """The best eye around any of the spots; None if none is at all like one."""
         best = None
         for rank, spot in enumerate(spots[:_MOST_SPOTS]):
@@ -85,21 +77,17 @@ class EyeFinder:
             enough = self.certain if rank < 3 else self.doubtful
             if score_of(best) >= enough:
                 break
-            first = self.scored(pyramid, self.fit(pyramid, spot))
-            guesses = _second_guesses(first.eye) if first.score < self.certain and rank < 2 else []
-            others = [self.scored(pyramid, self.fit(pyramid, guess)) for guess in guesses]
+            first = self.with_likeness(pyramid, self.fit(pyramid, spot))
+            guesses = _second_guesses(first) if score_of(first) < self.certain and rank < 2 else []
+            others = [self.with_likeness(pyramid, self.fit(pyramid, guess)) for guess in guesses]
             for each in (first, *others):
-                if each.score > self.margin * score_of(best):
+                if score_of(each) > self.margin * score_of(best):
                     best = each
         return best
 
-    def scored(self, pyramid: Pyramid, eye: Eye) -> Scored:
-        """The eye with its `eye_likeness` set, and its score."""
-        eye = replace(eye, eye_likeness=self.eye_likeness(pyramid, eye))
-        # Specks among lashes and glints often look like a tiny eye.
-        size = min(eye.iris.radius / 30, 1)
-        centred = float(np.interp(eccentricity(eye.pupil, eye.iris), (0.14, 0.3), (1, 0.6)))
-        return Scored(eye.eye_likeness * size * centred, eye)
+    def with_likeness(self, pyramid: Pyramid, eye: Eye) -> Eye:
+        """The eye with its `eye_likeness` set."""
+        return replace(eye, eye_likeness=self.eye_likeness(pyramid, eye))
 
     def _with_others(self, pyramid: Pyramid, eye: Eye, spots: list[Boundary]) -> list[Eye]:
         """Few images of one eye have a second spot that passes the cheap tests here."""
@@ -110,16 +98,21 @@ class EyeFinder:
             apart = min(np.hypot(spot.x - each.iris.x, spot.y - each.iris.y) for each in eyes)
             if apart > 2 * iris.radius and 0.5 * pupil.radius < spot.radius < 1.3 * iris.radius:
                 other = self.best_fit(pyramid, [spot])
-                if other is None or other.score <= _SECOND_EYE:
+                if other is None or score_of(other) <= _SECOND_EYE:
                     continue
-                if 0.7 < other.eye.iris.radius / iris.radius < 1.4:
-                    eyes.append(other.eye)
+                if 0.7 < other.iris.radius / iris.radius < 1.4:
+                    eyes.append(other)
         return eyes
 
 
-def score_of(scored: Scored | None) -> float:
-    """Zero for no eye."""
-    return 0.0 if scored is None else scored.score
+def score_of(eye: Eye | None) -> float:
+    """Its `eye_likeness`, lowered if it is tiny or lopsided; zero for no eye."""
+    if eye is None:
+        return 0.0
+    # Specks among lashes and glints often look like a tiny eye.
+    size = min(eye.iris.radius / 30, 1)
+    centred = float(np.interp(eccentricity(eye.pupil, eye.iris), (0.14, 0.3), (1, 0.6)))
+    return eye.eye_likeness * size * centred
 
 
 def _second_guesses(eye: Eye) -> list[Boundary]:
@@ -173,5 +166,6 @@ def eye_likeness(pyramid: Pyramid, pupil: Boundary, iris: Boundary) -> float:
 
 def _levels(grey: Array, *shares: float) -> list[float]:
     """The grey levels that these shares of the points lie below."""
+    # Not `quantile`: it may pick the point before, which would change the released encoders.
     ordered = np.sort(grey, axis=None)
     return [float(ordered[int(share * len(ordered))]) for share in shares]

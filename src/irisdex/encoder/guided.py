@@ -9,7 +9,7 @@ import numpy as np
 
 from irisdex.encoder.boundaries import PupilFit
 from irisdex.encoder.edge_maps import RAYS, boundary_at, curve_of, fit_to_edges, outward_slope
-from irisdex.encoder.eye import POINTS, Eye, EyeFinder, Scored, sample_radii, score_of
+from irisdex.encoder.eye import POINTS, Eye, EyeFinder, sample_radii, score_of
 from irisdex.encoder.geometry import Array, Boundary, Pyramid, quantile, rays
 from irisdex.encoder.locate import PupilSearch
 from irisdex.encoder.regions import RegionNetwork, Regions
@@ -42,18 +42,18 @@ class GuidedEyeFinder(EyeFinder):
         pupil = self.pupil.circle(pyramid, spot)
         return self._refit(pyramid, Eye(pupil, self.iris(pyramid, pupil)))
 
-    def best_fit(self, pyramid: Pyramid, spots: list[Boundary]) -> Scored | None:
+    def best_fit(self, pyramid: Pyramid, spots: list[Boundary]) -> Eye | None:
         """Asks the network about further spots only if it doubts the choice made without it."""
         best = None
         if rough := self.rough.best_fit(pyramid, spots):
-            best = self.scored(pyramid, self._refit(pyramid, rough.eye))
-            if best.score < self.certain:  # The "iris" may be only a ring within the true one.
-                eye = best.eye
-                wider = replace(eye, iris=replace(eye.pupil, radius=1.5 * eye.iris.radius))
-                best = _better(best, self.scored(pyramid, self._refit(pyramid, wider)))
+            best = self.with_likeness(pyramid, self._refit(pyramid, rough))
+            if score_of(best) < self.certain:  # The "iris" may be only a ring within the true one.
+                wider = replace(best, iris=replace(best.pupil, radius=1.5 * best.iris.radius))
+                other = self.with_likeness(pyramid, self._refit(pyramid, wider))
+                best = max(best, other, key=score_of)
         for spot in spots[: self.second_opinions]:
             if score_of(best) < self.certain:
-                best = _better(best, self.scored(pyramid, self.fit(pyramid, spot)))
+                best = max(best, self.with_likeness(pyramid, self.fit(pyramid, spot)), key=score_of)
         return best
 
     def _refit(self, pyramid: Pyramid, eye: Eye) -> Eye:
@@ -111,10 +111,6 @@ class GuidedEyeFinder(EyeFinder):
             oval=(slant[0] / step, slant[1] / step),
         )
         return _supported_where_showing(iris, showing)
-
-
-def _better(best: Scored | None, other: Scored) -> Scored | None:
-    return other if other.score > score_of(best) else best
 
 
 def _outline(regions: Regions, disc: Array) -> Boundary | None:

@@ -106,7 +106,7 @@ class Encoder:
         trace.pupil, trace.iris = eye.pupil, self.unwrap.outer(eye.pupil, eye.iris)
         if (even := self.destripe(trace.image, trace.iris)) is not trace.image:
             pyramid = Pyramid(even)
-            eye = self.eye.scored(pyramid, eye).eye
+            eye = self.eye.with_likeness(pyramid, eye)
         trace.lids = self.lids(pyramid, eye.pupil, eye.iris) if self.lids else None
         trace.regions = eye.regions
         cover = trace.lids or trace.regions
